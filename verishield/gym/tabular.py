@@ -38,13 +38,15 @@ def from_gymnasium(
     goal: States = None,
     terminal: States = None,
     initial: States | Mapping[Any, Any] = None,
+    only_unsafe: bool = False,
     cut_off: bool = True,
     limits: Limits | None = None,
 ) -> MDP:
     """The part of an environment that its episodes can reach. Time limits are not part of the model.
 
     `unsafe`, `goal` and `terminal` select states, or are predicates on `(state, action, next_state, reward)`.
-    FrozenLake, CliffWalking and Taxi have defaults for the first two.
+    FrozenLake, CliffWalking and Taxi have hazards of their own, to which `unsafe` adds unless `only_unsafe` is set,
+    and a goal, which `goal` replaces.
     """
     core: Any = env.unwrapped
     source = f"gym:{env.spec.id if env.spec else type(core).__name__}"
@@ -58,6 +60,13 @@ def from_gymnasium(
         default, names = defaults.get(role, (None, []))
         named = given is None or (isinstance(given, str) and given.strip('"') in names)
         chosen[role], words[role] = (default, next(reversed(names), None)) if named else (given, describe(given))
+    own, names = defaults.get("unsafe", (None, []))
+    if only_unsafe and unsafe is None:
+        chosen["unsafe"] = words["unsafe"] = None
+    if only_unsafe or chosen["unsafe"] is own:
+        own = None
+    elif own is not None:
+        words["unsafe"] = f"{names[-1]}, or {words['unsafe']}"
     if cut_off:
         require_unsafe(
             source, chosen["unsafe"], "give --unsafe state numbers, or unsafe=lambda s, a, next_s, reward: ..."
@@ -66,6 +75,10 @@ def from_gymnasium(
     on_steps = [(mark, roles[mark]) for mark in roles if _takes_steps(source, roles[mark])]
     on_states = roles | {mark: None for mark, _ in on_steps}
     marks = dict(zip(every_state, selector.marks(*on_states.values()).tolist(), strict=True))
+    if _takes_steps(source, own):
+        on_steps.append((UNSAFE, own))
+    elif own is not None:
+        marks |= {state: marks[state] | UNSAFE for state in np.flatnonzero(selector.mask("unsafe", own)).tolist()}
 
     def outcomes(state: Hashable) -> Iterator[Outcome]:
         for action, probability, successor, reward, ends in entries(source, state, table[state]):
