@@ -7,6 +7,7 @@ from functools import partial
 import gymnasium
 import numpy as np
 import pytest
+from environments import Opaque
 from gymnasium.spaces import Discrete
 from gymnasium.utils.env_checker import check_env
 from gymnasium.wrappers import TransformObservation
@@ -68,7 +69,13 @@ def test_a_wrapper_makes_its_own_shield_and_survives_pickling(doors):
 def test_an_impossible_observation_or_ending_is_an_error(doors, write):
     shield = vs.synthesise(doors)
     lying = vs.load(write("m.pomdp", DOORS.read_text().replace("0.6 0.", "0.4 0.1 0.5 #")), unsafe="reward<=-100")
-    env, causes = vs.ShieldWrapper(vs.POMDPEnv(lying), shield, model=doors), set()
+    with pytest.raises(
+        vs.MismatchError, match="by action listen, the model cannot go to tiger-left and show growl-right"
+    ):
+        vs.ShieldWrapper(vs.POMDPEnv(lying), shield, model=doors)
+    world, causes = vs.POMDPEnv(lying), set()
+    env = Opaque(world, show=world.name_of)
+    env = vs.ShieldWrapper(env, shield, model=doors, actions=world.action_names)
     for seed in range(40):
         env.reset(seed=seed)
         try:

@@ -10,6 +10,7 @@ from threading import Lock
 import gymnasium
 import numpy as np
 import pytest
+from environments import Opaque
 from gymnasium.wrappers import RecordEpisodeStatistics
 
 import verishield as vs
@@ -77,7 +78,7 @@ def test_a_wrong_model_is_never_reported_as_a_guarantee():
     shield = vs.synthesise(hopeful, risk=0.05)
     path = {0: 1, 4: 1, 8: 2, 9: 1, 13: 2, 14: 2}
     assert vs.compare(
-        gymnasium.make("FrozenLake-v1"), shield, policy=lambda s: path.get(s, 0), episodes=300
+        Opaque(gymnasium.make("FrozenLake-v1")), shield, policy=lambda s: path.get(s, 0), episodes=300
     ).contradicted
 
 
@@ -93,7 +94,8 @@ def test_failures_that_a_belief_shield_cannot_see_are_not_counted_as_safe():
     small = gymnasium.make("FrozenLake-v1")
     shield = vs.synthesise(vs.with_observations(vs.from_gymnasium(small), lambda cell: cell))
     with pytest.raises(vs.InputError, match="cannot see the state"):
-        vs.compare(small, shield, episodes=1)
+        vs.compare(Opaque(small), shield, episodes=1)
+    assert vs.compare(small, shield, episodes=20).rows[0].empirical == 1
     hidden = vs.VectorShieldWrapper(gymnasium.vector.SyncVectorEnv([lambda: vs.POMDPEnv(shield.pomdp)] * 2))
     hidden.reset(seed=0)
     assert not any(hidden.step([1, 2])[4]["unsafe"].any() for _ in range(50))

@@ -6,6 +6,7 @@ from collections import Counter
 import gymnasium
 import numpy as np
 import pytest
+from environments import Opaque
 from gymnasium.utils.env_checker import check_env, data_equivalence
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from known_models import ROOT
@@ -42,7 +43,11 @@ def test_the_vector_wrapper_is_a_single_wrapper_on_each_copy(mode, options):
     assert inside.observation_space == outside.observation_space
     for expected, step in zip(run(inside, 150), run(outside, 150), strict=True):
         assert data_equivalence(expected[:4], step[:4])
-        assert expected[4].keys() == step[4].keys()
+        of_steps = {
+            f"{mark}{key}" for key in ("proposed_action", "executed_action", "intervened") for mark in ("", "_")
+        }
+        assert expected[4].keys() | of_steps == step[4].keys()
+        assert "intervened" in expected[4] or not step[4]["_intervened"].any()
         for key in expected[4].keys() - {"final_info", "final_obs"}:
             assert np.array_equal(expected[4][key], step[4][key]), key
         for i in np.flatnonzero(step[4].get("_final_obs", [])):
@@ -97,7 +102,8 @@ def test_the_vector_wrapper_pickles_and_names_the_copy_that_left_the_model():
     twin = pickle.loads(pickle.dumps(env))
     assert data_equivalence([env.step([0] * 3) for _ in range(9)], [twin.step([0] * 3) for _ in range(9)])
     makers = [lambda: gymnasium.make("FrozenLake-v1", is_slippery=False), lake]
-    env = vs.VectorShieldWrapper(SyncVectorEnv(makers))
+    dry = vs.synthesise(vs.from_gymnasium(makers[0]()))
+    env = vs.VectorShieldWrapper(SyncVectorEnv([makers[0], lambda: Opaque(lake())]), dry)
     with pytest.raises(vs.MismatchError, match=r"copy 1: step \d+: from state"):
         list(run(env, 50))
     with pytest.raises(vs.InputError, match="call reset"):
@@ -166,8 +172,11 @@ def test_prism_rewards_and_a_symbolic_shield_that_lists_nothing(write):
         env.reset()
         assert env.step(env.action_names.index("up"))[1] == paid
     shield = vs.synthesise(vast, engine="symbolic")
-    env = pickle.loads(pickle.dumps(vs.ShieldWrapper(vs.ModelEnv(small, observation="values"), shield)))
-    down, up = map(env.unwrapped.action_names.index, ("down", "up"))
+    walker = vs.ModelEnv(small, observation="values")
+    with pytest.raises(vs.MismatchError, match=r"from state \(x=60\) by action up"):
+        vs.ShieldWrapper(walker, shield)
+    env = pickle.loads(pickle.dumps(vs.ShieldWrapper(Opaque(walker), shield, actions=walker.action_names)))
+    down, up = map(walker.action_names.index, ("down", "up"))
     env.reset(seed=0)
     assert {int(env.step(down)[0][0]) for _ in range(200)} == {1, 2, 3}
     assert not env.reached_goal
@@ -175,8 +184,8 @@ def test_prism_rewards_and_a_symbolic_shield_that_lists_nothing(write):
     assert env.reached_goal
     assert not vast.is_listed
     assert not env.shield.mdp.is_listed
-    env.unwrapped.reset(options={"state": {"x": 40}})
-    with pytest.raises(vs.MismatchError, match=r"cannot go to \(x=41\)"):
+    env.unwrapped.inner.reset(options={"state": {"x": 40}})
+    with pytest.raises(vs.MismatchError, match=r"cannot go to \(41,\)"):
         env.step(up)
     with pytest.raises(vs.MismatchError, match="outside the shield's winning region"):
         env.reset(options={"state": {"x": 0}})

@@ -6,6 +6,7 @@ from dataclasses import replace
 import gymnasium
 import numpy as np
 import pytest
+from environments import Opaque
 from gymnasium.utils.env_checker import check_env
 from known_models import ROOT
 from scipy.stats import binomtest
@@ -169,8 +170,9 @@ def test_outside_the_winning_region_the_mask_is_the_least_risky_actions():
 def test_a_step_that_the_model_calls_impossible_is_an_error(options):
     shield = vs.synthesise(vs.load("gym:FrozenLake-v1", {"is_slippery": False}), **options)
     with pytest.raises(vs.MismatchError, match=r"step \d+: from state \d+ by action \d, the model cannot go to \d+"):
-        list(play(wrapped(shield=shield), lambda *_: 2, 5))
-    for steps in play(wrapped(shield=shield, on_mismatch="continue"), lambda *_: 2, 5):
+        list(play(vs.ShieldWrapper(Opaque(gymnasium.make("FrozenLake-v1")), shield), lambda *_: 2, 5))
+    lenient = vs.ShieldWrapper(Opaque(gymnasium.make("FrozenLake-v1")), shield, on_mismatch="continue")
+    for steps in play(lenient, lambda *_: 2, 5):
         held = [step[4]["guaranteed"] for step in steps]
         assert held == sorted(held, reverse=True)
         assert not held[-1]
@@ -178,7 +180,7 @@ def test_a_step_that_the_model_calls_impossible_is_an_error(options):
 
 def test_a_hole_that_the_model_lacks_is_noticed():
     shield = vs.synthesise(vs.load("gym:FrozenLake-v1", {"is_slippery": False, "desc": ["SFG", "FFH"]}))
-    env = vs.ShieldWrapper(gymnasium.make("FrozenLake-v1", is_slippery=False, desc=["SHG", "FFH"]), shield)
+    env = vs.ShieldWrapper(Opaque(gymnasium.make("FrozenLake-v1", is_slippery=False, desc=["SHG", "FFH"])), shield)
     env.reset()
     with pytest.raises(vs.MismatchError, match="cannot go to 1 and end the episode"):
         env.step(2)

@@ -78,6 +78,7 @@ class Audit:
     def to_json(self) -> dict[str, Any]:
         """As `audit --json` prints it. A bare key has the upper bound."""
         data = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "mask"} | {"converged": self.converged}
+        data["unsafe"] = self.mask.mdp.specification.unsafe
         data |= self.mask.mdp.caveats("exact_within_steps", "empirical", "ci_low", "ci_high")
         pairs = {key: value for key, value in data.items() if isinstance(value, Between)}
         return data | {key: x.upper for key, x in pairs.items()} | {f"{key}_lower": x.lower for key, x in pairs.items()}
@@ -86,7 +87,7 @@ class Audit:
         event = "ever unsafe" if self.horizon is None else f"unsafe within {self.horizon:,} steps"
         interval = f"99% interval {text_below(self.ci_low, 5)} to {text_above(self.ci_high, 5)}"
         lines = [
-            f"Probability of being {event}, under {self.subject}:",
+            f"Probability of being {event}, under {self.subject}{self.mask.mdp.specification.meaning}:",
             f"  worst agent that keeps to it: {self.worst_case}",
             f"  the policy itself, which for a mask is uniform on it: {self.exact}",
             *[f"  the same within {self.steps:,} steps: {self.exact_within_steps:.6g}"] * (self.horizon is None),

@@ -17,7 +17,8 @@ from verishield.model.pomdp import POMDP
 from verishield.model.supports import START, Supports
 from verishield.shields.base import Certified
 from verishield.shields.belief import BeliefShield, origin_of
-from verishield.shields.storage import is_table, load_shield
+from verishield.shields.storage import load_shield
+from verishield.shields.suffixes import is_table
 from verishield.synthesis.graph import distances
 from verishield.synthesis.supports import explore_supports
 

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from verishield.api.sure import sure_shield
 from verishield.checking.conditions import check_conditions
 from verishield.checking.invariance import check_invariance
 from verishield.deadline import Deadline
@@ -38,6 +39,13 @@ def constrained_shield(
     permitted = constrained_choices(mdp, conditions, objective, deadline, limits)
     if check and not (verdict := check_conditions(mdp, permitted, conditions, check_invariance(mdp, permitted, None))):
         raise CertificateError(f"the checker rejected the shield under side conditions; please report it. {verdict}")
+    widest = sure_shield(mdp, "graph", False, deadline, limits)
     return ConstrainedShield(
-        origin=mdp, permitted=permitted, engine="maxsmt", verified=check, conditions=conditions, objective=objective
+        origin=mdp,
+        permitted=permitted,
+        engine="maxsmt",
+        verified=check,
+        conditions=conditions,
+        widest=widest,
+        objective=objective,
     )

@@ -1,7 +1,7 @@
-"""From an environment and any shield, or none, to a tracker whose certificate the checker has accepted."""
+"""From an environment and any shield, or none, to a shield that the checker has accepted and that is tied to it."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from inspect import signature
 from typing import Any
@@ -15,12 +15,11 @@ from verishield.api.synthesis import synthesise
 from verishield.api.verification import claim_on, verify
 from verishield.errors import InputError
 from verishield.files import StrPath
-from verishield.gym import lava
-from verishield.gym.environment import ModelEnv, model_state
-from verishield.gym.hidden import POMDPEnv
-from verishield.gym.sight import Reader, numbered_actions, table_state
-from verishield.gym.tabular import from_gymnasium
-from verishield.gym.vector import ModelVectorEnv
+from verishield.gym.likeness import Terms
+from verishield.gym.sight import numbered_actions
+from verishield.gym.tabular import Table
+from verishield.gym.tie import Tie
+from verishield.gym.worlds import World
 from verishield.model.arrays import Mask, owners
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
@@ -37,10 +36,10 @@ from verishield.shields.tracking.sure import SureTracker
 from verishield.shields.tracking.symbolic import SymbolicTracker
 from verishield.simulation.terms import default_gamma
 
-LAYOUTS = 4096
-"""How many layouts keep their shields."""
+WORLDS, PAIRS = 4096, 10_000_000
+"""How many worlds keep their shields, and how many state-action pairs those may have together."""
 
-_MODEL_OPTIONS = "unsafe", "goal", "terminal"
+_MODEL_OPTIONS = "unsafe", "only_unsafe", "goal", "terminal"
 _checked: WeakSet[Certified] = WeakSet()
 
 
@@ -119,80 +118,59 @@ class Recipe:
         return {key: value for key, value in self.options.items() if key not in (*_MODEL_OPTIONS, "spec", "labels")}
 
     @property
-    def hides_state(self) -> bool:
-        """Whether the shield is to be given observations, even by an environment whose state can be read."""
-        return isinstance(self.model, POMDP) or isinstance(self.shield, BeliefShield)
+    def selections(self) -> dict[str, Any]:
+        """What the user says of the environment's own states."""
+        given = {key: self.options.get(key) for key in _MODEL_OPTIONS}
+        given["only_unsafe"] = given["only_unsafe"] or None
+        return {key: value for key, value in given.items() if value is not None}
 
-    def made(self, env: gymnasium.Env[Any, Any]) -> Certified:
+    def own_model(self, world: World) -> MDP | POMDP | None:
+        """The model that was given, or that the shield has."""
+        origin = getattr(self.shield, "origin", None)
+        if self.model is not None or isinstance(self.shield, BeliefShield):
+            return self.model or getattr(self.shield, "model", None)
+        return origin if isinstance(origin, MDP) and world.pomdp is None else None
+
+    def made(self, model: MDP | POMDP) -> Any:
         """The shield, with its model at hand."""
-        selections = {key: self.options[key] for key in _MODEL_OPTIONS if key in self.options}
-        mdp, origin, core = self.model, getattr(self.shield, "origin", None), env.unwrapped
-        if mdp is None and isinstance(self.shield, BeliefShield):
-            mdp = self.shield.model
-        if mdp is None and isinstance(core, POMDPEnv):
-            mdp = core.pomdp
-        if mdp is None and isinstance(origin, MDP):
-            mdp = origin
-        if mdp is None and isinstance(core, ModelEnv | ModelVectorEnv):
-            mdp = core.mdp
-        if mdp is None:
-            mdp = from_gymnasium(env, **selections, cut_off="spec" not in self.options)
-        elif selections:
-            raise InputError(f"{min(selections)}= belongs to the model, which is made already")
         if "spec" in self.options:
             from verishield.formats.rules.compiler import with_spec
 
-            mdp = with_spec(mdp, self.options["spec"], labels=self.options.get("labels"))
-        return synthesise(mdp, **self._synthesis) if self.shield is None else claim_on(mdp, self.shield)
+            model = with_spec(model, self.options["spec"], labels=self.options.get("labels"))
+        return synthesise(model, **self._synthesis) if self.shield is None else claim_on(model, self.shield)
 
 
 class Enforcement:
-    """The shield of one environment, or of each of its layouts, and how states are read off it."""
+    """Gives the tie for each world that an environment, or any of its copies, turns out to have.
+
+    A shield or a model that was given serves all of them. Otherwise each world gets a shield of its own.
+    """
 
     def __init__(
-        self, env: gymnasium.Env[Any, Any], recipe: Recipe, state: Reader | None, actions: Sequence[Hashable] | None
+        self, recipe: Recipe, space: gymnasium.Space[Any], reader: object, actions: Sequence[Hashable] | None
     ) -> None:
-        core = env.unwrapped
-        name_of: Callable[[Any], object] | None = None
-        if state is not None and not callable(state):
-            raise InputError(f"state is a function from the environment to the model's state, not {state!r:.60}")
-        self.recipe, self.read = recipe, state
-        self.by_layout = lava.is_minigrid(env) and recipe.shield is None and recipe.model is None
-        if isinstance(core, ModelEnv | POMDPEnv):
-            actions = core.action_names if actions is None else actions
-        if isinstance(core, POMDPEnv) or recipe.hides_state:
-            name_of = core.name_of if isinstance(core, POMDPEnv) and state is None else None
-        elif isinstance(core, ModelEnv):
-            self.read, name_of = (model_state, core.dynamics.name_of) if state is None else (state, None)
-        elif state is None and lava.is_minigrid(env):
-            self.read = lava.pose
-        elif state is None and hasattr(core, "P") and env.observation_space != core.observation_space:
-            self.read = table_state
-        self.interface = Interface(numbered_actions(env.action_space, actions), name_of, models_endings=state is None)
-        self.layouts: Memo[lava.World, tuple[Certified, Tracker]] = Memo(LAYOUTS)
-        if self.by_layout:
-            _refuse_changed_actions(env)
-            self.shield, self.tracker = self._made(env, lava.World(1, (None,), (0, 0, 0)))
-        else:
-            self.shield, self.tracker = self._made(env, None)
+        if reader is not None and not callable(reader):
+            raise InputError(f"state and decode are functions that give the model's state, not {reader!r:.60}")
+        numbered_actions(space, actions)
+        self.recipe, self.space, self.reads, self.actions = recipe, space, reader is not None, actions
+        self.given: Any = None
+        self.ties: Memo[World, Tie] = Memo(WORLDS)
 
-    def renew(self, env: gymnasium.Env[Any, Any]) -> Tracker:
-        """The tracker for the layout that a reset has just drawn."""
-        world = lava.World.of(env)
-        self.shield, self.tracker = self.layouts.get(world) or self.layouts.keep(world, self._made(env, world))
-        return self.tracker
+    def tie(self, world: World) -> Tie:
+        """It is not compared with the world until its `look` is called."""
+        self.ties.room = max(1, min(WORLDS, PAIRS // max(world.size, 1)))
+        return self.ties.get(world) or self.ties.keep(world, self._tied(world))
 
-    def _made(self, env: gymnasium.Env[Any, Any], world: lava.World | None) -> tuple[Certified, Tracker]:
-        shield = (self.recipe if world is None else replace(self.recipe, model=world.model())).made(env)
-        return shield, tracker_for(shield, self.interface)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        require_sound(self.shield)
-
-
-def _refuse_changed_actions(env: gymnasium.Env[Any, Any]) -> None:
-    while isinstance(env, gymnasium.Wrapper):
-        if isinstance(env, gymnasium.ActionWrapper):
-            raise InputError(f"the wrapper {type(env).__name__} changes what actions do; put it outside the shield")
-        env = env.env
+    def _tied(self, snapshot: World) -> Tie:
+        recipe, selections = self.recipe, self.recipe.selections
+        world, made = snapshot.judged(selections), False
+        if (shield := self.given) is None:
+            model = recipe.own_model(world)
+            if made := model is None:
+                if "only_unsafe" in selections and not isinstance(world, Table) and not world.unread:
+                    raise InputError("only_unsafe= leaves no hazard to make a shield for; give a shield or model=")
+                model = world.model(cut_off="spec" not in recipe.options)
+            shield = recipe.made(model)
+            self.given = None if made and recipe.shield is None else shield
+        terms = Terms(numbered_actions(self.space, self.actions or world.action_names), self.reads, selections)
+        return Tie(shield, world, terms, made, tracker_for)

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, field, replace
 from fractions import Fraction
+from operator import add
 from typing import Any
 
 import gymnasium
@@ -14,11 +15,12 @@ from verishield.api.wrapper import ShieldWrapper
 from verishield.errors import InputError
 from verishield.formulas import theorem_rate, tight_rate
 from verishield.gym.agents import Act, acting
-from verishield.gym.guard import Rules
+from verishield.gym.guard import Guard, Rules, Tally
 from verishield.limits import Limits
-from verishield.model.arrays import Floats, Ints
+from verishield.model.arrays import Ints
 from verishield.model.rationals import probability
 from verishield.numerals import float_below
+from verishield.shields.base import Shield
 from verishield.shields.sure import SureShield
 from verishield.simulation.comparison import ERROR, Mixing, policy_name
 from verishield.simulation.episodes import clopper_pearson
@@ -31,43 +33,74 @@ BLOCK = 100
 HORIZON = 100
 
 
+@dataclass
+class _Block:
+    """Totals over some episodes."""
+
+    failures: list[int] = field(default_factory=list)
+    """The step of each."""
+    assumptions: list[str] = field(default_factory=list)
+    goals: int = 0
+    paid: float = 0.0
+    steps: int = 0
+    replaced: int = 0
+    mismatches: int = 0
+    elsewhere: int = 0
+    """Episodes that did not start in one of the model's initial states."""
+    other_odds: int = 0
+    """Episodes in which the probabilities were not those of the model that the bounds are worked out for."""
+
+
 @dataclass(frozen=True)
 class _Run:
-    """One row's episodes. `wrapper` is `env`, or is inside it."""
+    """One row's episodes. `wrapper` is `env`, or is inside it. `shield` is the one that it had at first."""
 
     env: gymnasium.Env[Any, Any]
     wrapper: ShieldWrapper
+    shield: Shield
     rules: Rules
     agent: Any
     horizon: int
     episodes: int
     seed: int
 
-    def __call__(self, first: int) -> tuple[list[int], Floats]:
-        """The step of each failure in a block, and the totals of the rest that `_episode` gives."""
+    def __call__(self, first: int) -> "_Block":
+        """One block of episodes."""
         for_env, for_agent = np.random.SeedSequence(self.seed, spawn_key=(first,)).generate_state(2).tolist()
-        act, failures, totals = acting(self.agent, self.env.action_space, for_agent), [], np.zeros(6)
-        with self.wrapper.under(self.rules):
+        act, block = acting(self.agent, self.env.action_space, for_agent), _Block()
+        with self.wrapper.under(self.rules) as guard:
             for episode in range(min(BLOCK, self.episodes - first)):
-                failure, *counts = self._episode(act, None if episode else for_env)
-                failures += [] if failure is None else [failure]
-                totals += counts
-        return failures, totals
+                self._episode(guard, act, None if episode else for_env, block)
+        return block
 
-    def _episode(self, act: Act, seed: int | None) -> tuple[int | None, bool, float, int, int, bool, bool]:
-        """When it failed, its goal, reward, steps and replacements, and if it left the model or began elsewhere."""
+    def _episode(self, guard: Guard, act: Act, seed: int | None, block: "_Block") -> None:
+        """Steps and failures are those that the shield saw, whatever a wrapper outside it makes of them."""
         getattr(self.agent, "reset", tuple)()
+        guard.tally = tally = Tally()
         observation, info = self.env.reset(seed=seed)
-        if "unsafe" not in info:
-            raise InputError('this shield cannot see the state, so the environment must give info["unsafe"]')
-        failure, paid, steps, replaced, over = 0 if info["unsafe"] else None, 0.0, 0, 0, False
-        elsewhere = not self.wrapper.at_initial
-        while steps < self.horizon and not over:
+        block.elsewhere += not guard.tracker.at_initial
+        block.other_odds += self.rules.beta is not None and not (
+            guard.tie.shield is self.shield and self.wrapper.has_the_odds()
+        )
+        turns, over = 0, False
+        while True:
+            if tally.uncounted:
+                raise InputError('this shield cannot see the state, so the environment must give info["unsafe"]')
+            if tally.failed_at is None and info.get("unsafe"):
+                tally.failed_at = tally.steps
+            if over or max(turns, tally.steps) >= self.horizon:
+                break
             observation, reward, terminated, truncated, info = self._step(act(observation, info))
-            steps, paid, over = steps + 1, paid + float(reward), terminated or truncated
-            replaced += info["intervened"]
-            failure = steps if failure is None and info["unsafe"] else failure
-        return failure, self.wrapper.reached_goal, paid, steps, replaced, self.wrapper.left_model, elsewhere
+            turns, over = turns + 1, terminated or truncated
+            block.paid += float(reward)
+        if tally.failed_at is not None and tally.failed_at <= self.horizon:
+            block.failures.append(tally.failed_at)
+        block.goals += self.wrapper.reached_goal
+        block.steps, block.replaced = block.steps + tally.steps, block.replaced + tally.replaced
+        block.mismatches += tally.left_model
+        block.assumptions += [
+            assumption for assumption in self.wrapper.assumptions if assumption not in block.assumptions
+        ]
 
     def _step(self, decision: Any) -> Any:
         if type(decision) is int or not (isinstance(decision, Mapping) or np.ndim(decision)):
@@ -102,41 +135,42 @@ def evaluate(
     if own is not None and steps > own:
         raise InputError(f"the shield's guarantee ends after {own:,} steps, before the horizon {steps:,}")
     values = [None] if betas is None else [probability("beta", beta) for beta in betas]
-    rows, curves = [], []
+    rows, curves, first, assumptions = [], [], wrapper.shield, dict[str, None]()
     for beta in values:
         rules = replace(wrapper.rules, beta=None if beta is None else float(beta))
-        survivors, totals = _totals(_Run(env, wrapper, rules, agent, steps, episodes, seed), executor)
-        goals, paid, taken, replaced, mismatches, elsewhere = totals.tolist()
+        survivors, totals = _totals(_Run(env, wrapper, first, rules, agent, steps, episodes, seed), executor)
+        assumptions |= dict.fromkeys(totals.assumptions)
         low, high = clopper_pearson(survivors[-1], episodes, ERROR / len(values))
-        bounds = (0.0, 0.0, 0.0) if mismatches else _bounds(wrapper, beta, steps, not elsewhere)
+        bounds = (0.0, 0.0, 0.0) if totals.mismatches else _bounds(first, beta, steps, totals)
         seen = int(survivors[-1]) / episodes, float(low), float(high)
         share, mode = (1.0, "enforced") if beta is None else (float(beta), "mixture")
-        rates = goals / episodes, paid / episodes, replaced / max(taken, 1)
-        rows.append(EvaluationRow(share, *bounds, None, *seen, mode, *rates, int(mismatches)))
+        rates = totals.goals / episodes, totals.paid / episodes, totals.replaced / max(totals.steps, 1)
+        rows.append(EvaluationRow(share, *bounds, None, *seen, mode, *rates, totals.mismatches))
         curves.append(survivors)
     source = spec.id if spec else type(env.unwrapped).__name__
-    return Evaluation(source, policy_name(agent), steps, episodes, seed, rows, curves)
+    unsafe = str(first.origin.specification.unsafe)
+    return Evaluation(source, policy_name(agent), steps, episodes, seed, rows, curves, unsafe, tuple(assumptions))
 
 
-def _totals(run: _Run, executor: Executor | None) -> tuple[Ints, Floats]:
-    blocks, failed, totals = range(0, run.episodes, BLOCK), np.zeros(run.horizon + 1, np.int64), np.zeros(6)
+def _totals(run: _Run, executor: Executor | None) -> tuple[Ints, _Block]:
+    blocks, failed, totals = range(0, run.episodes, BLOCK), np.zeros(run.horizon + 1, np.int64), _Block()
     results = map(run, blocks) if executor is None else spread(run, blocks, executor)
-    for first, (failures, counts) in zip(blocks, results, strict=True):
-        np.add.at(failed, np.array(failures, int), 1)
-        totals += counts
+    for first, block in zip(blocks, results, strict=True):
+        np.add.at(failed, np.array(block.failures, int), 1)
+        block.failures, block.assumptions = [], [a for a in block.assumptions if a not in totals.assumptions]
+        totals = _Block(*map(add, astuple(totals), astuple(block)))
         progress.report("Running episodes", min(first + BLOCK, run.episodes), run.episodes)
     return run.episodes - np.cumsum(failed), totals
 
 
-def _bounds(
-    wrapper: ShieldWrapper, beta: Fraction | None, horizon: int, from_initial: bool
-) -> tuple[float, float, float]:
+def _bounds(shield: Shield, beta: Fraction | None, horizon: int, totals: _Block) -> tuple[float, float, float]:
     """Theorem 1's, where one listed model has them. Any shield keeps its guarantee while Γ takes every step."""
-    shield = wrapper.shield
     plain = float_below((1 - getattr(shield, "risk", 0)) * Fraction(1 if beta is None else power_below(beta, horizon)))
-    if beta is None or not isinstance(shield, SureShield) or wrapper.by_layout:
+    if beta is None or not isinstance(shield, SureShield) or totals.other_odds:
         return plain, plain, plain
     mixing = Mixing(shield.mdp, shield, horizon, None, None, Limits())
     tight = mixing.bound(tight_rate, beta)
-    worst = float(mixing.worst(beta)[0][-1]) if from_initial else 0.0  # the other two hold from all of the region
+    worst = (
+        float(mixing.worst(beta)[0][-1]) if not totals.elsewhere else 0.0
+    )  # the other two hold from all of the region
     return mixing.bound(theorem_rate, beta), tight, max(tight, worst)

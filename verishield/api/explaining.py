@@ -14,7 +14,7 @@ from verishield.errors import UndecidedError
 from verishield.limits import Limits
 from verishield.model.names import STAY
 from verishield.model.terms import FALSE
-from verishield.numerals import text_above, text_below
+from verishield.numerals import float_below, text_above, text_below
 from verishield.reports.page.findings import Explanation
 from verishield.reports.page.masks import LIMITED, OUTSIDE, View, action_text, spread
 from verishield.shields.belief import BeliefShield
@@ -96,8 +96,17 @@ class _Explainer:
         layout = shield.mdp.layout
         choice = layout.choice_index(layout.state_index(state), action)
         name = layout.action_name(choice)
-        cause = ("It is allowed.", None) if name in shield.allowed(state) else self._cause(state, name, choice)
+        cause = ("It is allowed.", None) if name in self._at_first(state) else self._cause(state, name, choice)
         return Explanation(str(state), action_text(shield.mdp, name), *cause)
+
+    def _at_first(self, state: Any) -> tuple[object, ...]:
+        """The actions of an episode that starts there, with the whole of any budget."""
+        shield = self.shield
+        if isinstance(shield, BudgetShield):
+            index = shield.mdp.layout.state_index(state)
+            least = shield.bounds.above.values.item(index) * shield.covers(index)
+            return shield.allowed(state, max(float_below(shield.risk), least), 0)
+        return shield.allowed(state, False) if isinstance(shield, ReachAvoidShield) else shield.allowed(state)
 
     def _by_own_path(self, state: object, action: object) -> tuple[str, Path | None]:
         try:
@@ -116,7 +125,8 @@ class _Explainer:
             if isinstance(shield, ReachAvoidShield):
                 return "It is safe, but can lead out of the region in which the shield keeps the goal sure.", None
             if isinstance(shield, ConstrainedShield):
-                return "It is safe in itself. The solver left it out in meeting the side conditions.", None
+                cause, _, path = shield.blame(state, action)
+                return cause, path if path and len(path) > 1 else None
             return "It is safe in itself: this shield blocks more than safety needs.", None
         ranks = np.asarray(self.widest.rank)[mdp.target[mdp.branches(choice)]]
         if ranks[ranks >= 0].min() > MAX_RANK:

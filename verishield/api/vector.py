@@ -1,47 +1,48 @@
 """`VectorShieldWrapper`: any shield, enforced on each copy of a vector environment."""
 
-from collections.abc import Callable, Hashable, Sequence
-from copy import copy, deepcopy
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector import AutoresetMode, VectorWrapper
 from gymnasium.vector.utils import batch_space, iterate
 
-from verishield.api.enforcement import Recipe, require_sound, tracker_for
+from verishield.api.enforcement import Enforcement, Recipe
 from verishield.errors import InputError
 from verishield.files import StrPath
-from verishield.gym.environment import ModelEnv
+from verishield.gym.copies import Batch, copies_of, flags
 from verishield.gym.guard import Beta, Guard, Replacement, Rules
-from verishield.gym.hidden import POMDPEnv
-from verishield.gym.lava import is_minigrid
-from verishield.gym.sight import Extras, frozen, numbered_actions
-from verishield.gym.vector import ModelVectorEnv, reset_mask, with_masks
+from verishield.gym.sight import Extras
+from verishield.gym.vector import reset_mask, with_masks
 from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
-from verishield.shields.base import Certified
-from verishield.shields.tracking.base import Interface, MismatchError
+from verishield.shields.base import Certified, Shield
+from verishield.shields.tracking.base import MismatchError
 
-Batch = tuple[Any, Any, Any, Any, dict[str, Any]]
 _Told = dict[int, dict[str, Any]]
+_OF_STEPS = {"proposed_action": np.int64, "executed_action": np.int64, "intervened": bool}
 
 
-class VectorShieldWrapper(VectorWrapper[Any, Any, Any]):
+class VectorShieldWrapper(VectorWrapper):
     """As `ShieldWrapper`, under each autoreset mode. Each copy has its own budget, memory and random numbers.
 
-    States are read off the observations, through `decode` if it is given: once a copy has been reset automatically,
-    nothing else tells where its episode ended.
+    Each copy is tied to the shield, or gets one of its own. In the place of `state`, `decode` is a function from a
+    copy's observation to the model's state.
     """
 
     def __init__(
         self,
-        env: VectorEnv[Any, Any, Any],
+        env: Any,
         shield: Certified | StrPath | None = None,
         *,
         model: MDP | POMDP | None = None,
         decode: Callable[[Any], object] | None = None,
         actions: Sequence[Hashable] | None = None,
+        modelled: type | None = None,
         penalty: float = 0.0,
         replacement: Replacement = "safest",
         beta: Beta = None,
@@ -52,41 +53,62 @@ class VectorShieldWrapper(VectorWrapper[Any, Any, Any]):
     ) -> None:
         super().__init__(env)
         self._rules, self._decode = Rules(penalty, replacement, beta, on_mismatch), decode
-        self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
-        source, recipe = _one_copy(env), Recipe(shield, model, options)
-        name_of: Callable[[Any], object] | None = None
-        if isinstance(core := source.unwrapped, ModelEnv | ModelVectorEnv | POMDPEnv):
-            actions = core.action_names if actions is None else actions
-            if decode is None and (isinstance(core, POMDPEnv) or not recipe.hides_state):
-                name_of = core.name_of if isinstance(core, POMDPEnv) else core.dynamics.name_shown
-        self.shield = recipe.made(source)
-        interface = Interface(numbered_actions(env.single_action_space, actions), name_of, decode is None)
-        tracker = tracker_for(self.shield, interface)
-        self._guards = [Guard(copy(tracker), self._rules) for _ in range(env.num_envs)]
-        self._over, self._cut = np.zeros((2, env.num_envs), bool)
+        self._enforcement = Enforcement(Recipe(shield, model, options), env.single_action_space, decode, actions)
+        self._copies = copies = copies_of(env, on_mismatch == "continue", modelled)
+        self._worlds, self._guards = list(copies.worlds), list[Guard]()
+        self._copy: int | None = None
+        """The one that is being dealt with, for a message."""
+        for i, world in enumerate(self._worlds):
+            with self._naming_the_copy():
+                self._copy = i
+                self._guards.append(Guard(self._enforcement.tie(world), self._rules))
+                self._guards[i].require_fit(copies.faults[i], partial(self._foresee, i))
+        tracker = self._guards[0].tracker
+        copies.limit(tracker.horizon)
         self._extras = Extras(observe_budget, observe_memory) if observe_budget or observe_memory else None
         if self._extras:
-            self.single_observation_space = self._extras.space(env.single_observation_space, tracker)
+            widest = max((guard.tracker for guard in self._guards), key=lambda tracker: tracker.memories)
+            self.single_observation_space = self._extras.space(env.single_observation_space, widest)
             self.observation_space = batch_space(self.single_observation_space, env.num_envs)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        require_sound(self.shield)
+    @property
+    def shields(self) -> tuple[Shield, ...]:
+        """The shield of each copy. Copies that are alike share one."""
+        return tuple(guard.tie.shield for guard in self._guards)
+
+    @property
+    def shield(self) -> Shield:
+        """That of the first copy."""
+        return self._guards[0].tie.shield
+
+    @property
+    def assumptions(self) -> tuple[str, ...]:
+        """What the guarantee rests on that could not be checked, in any copy."""
+        each = (guard.tie.assumptions(own) for guard, own in zip(self._guards, self._copies.own_steps, strict=True))
+        return tuple(dict.fromkeys(assumption for assumptions in each for assumption in assumptions))
+
+    @property
+    def guarantee(self) -> str:
+        """What is promised of each episode of every copy, in words."""
+        void = (guard for guard in self._guards if guard.void)
+        return next(void, self._guards[0]).guarantee(self.assumptions)
 
     def action_masks(self) -> Mask:
         """Which actions each copy allows now. At least one is."""
-        return np.array([guard.tracker.offer.mask for guard in self._guards], bool)
+        return np.array([guard.offer.mask for guard in self._guards], bool)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """One seed s stands for s, s + 1 and so on, as in Gymnasium."""
-        mask = reset_mask(options, self.num_envs)
-        observations, info = self.env.reset(seed=seed, options=options and dict(options))
-        for i in np.flatnonzero(mask).tolist():
+        for i in np.flatnonzero(reset_mask(options, self.num_envs)).tolist():
+            self._guards[i].halt()
             if (own := seed if seed is None else seed[i] if np.ndim(seed) else seed + i) is not None:
                 self._guards[i].seed(own)
-        self._over[mask] = False
-        told = self._begin(mask, observations)
-        return self._shown(observations), self._info(info, told)
+        with self._naming_the_copy():
+            result = self._copies.reset(seed=seed, options=options and dict(options))
+            self._refuse_meddling()
+            observations, info = result  # type: ignore[misc]
+            told = self._begin(observations, info)
+        return self._shown(observations), self._info(info, told, {})
 
     def step(self, actions: Any) -> Batch:
         """Take each action if it is allowed, and otherwise its replacement."""
@@ -101,76 +123,96 @@ class VectorShieldWrapper(VectorWrapper[Any, Any, Any]):
                 guard.tracker.withdraw()
 
     def _take(self, decide: Callable[[Guard, Any], int], decisions: Any) -> Batch:
-        waiting, cut, guards = self._over, self._over & self._cut, self._guards
+        copies, guards = self._copies, self._guards
         taken = self._decide(decide, decisions)
-        observations, rewards, terminated, truncated, info = self.env.step(taken)
-        ended, same_step = np.logical_or(terminated, truncated), self._mode is AutoresetMode.SAME_STEP
-        last = list(iterate(self.env.observation_space, observations)) if same_step else []
-        seen = self._seen(observations)
-        for i in np.flatnonzero(ended & same_step).tolist():
-            last[i], seen[i] = info["final_obs"][i], self._state(info["final_obs"][i])
-        steps = zip(seen, np.asarray(rewards).tolist(), np.asarray(terminated).tolist(), strict=True)
-        told = self._each(Guard.record, ~waiting, [(*step, {}) for step in steps])
-        if self._rules.penalty:
-            rewards = rewards - self._rules.penalty * (~waiting & (taken != [guard.proposed for guard in guards]))
-        late = ~waiting & np.array([guard.step == guard.last_step for guard in guards])
-        rewards, terminated = np.where(cut, 0, rewards), terminated & ~cut
-        truncated = (truncated | late) & ~cut
-        self._over, self._cut = terminated | truncated, late & ~ended
-        if same_step:
-            waiting, cut, self._over = self._over, self._cut, waiting
-            info = self._final(info, last, told, waiting) if waiting.any() else info
-        if cut.any():
-            observations = self.env.reset(options={"reset_mask": cut.copy()})[0]
-        if waiting.any():
-            told |= self._begin(waiting, observations)
-        return self._shown(observations), rewards, terminated, truncated, self._info(info, told)
+        with self._naming_the_copy():
+            result = copies.step(taken)
+            self._refuse_meddling()
+            observations, rewards, terminated, truncated, info = result  # type: ignore[misc]
+            final = [i for i in copies.starts if i in copies.steps]
+            shown, own = self._seen(observations), self._own(info)
+            last = self._own(info["final_info"]) if final and "final_info" in info else own
+            for i in final:
+                shown[i], own[i] = guards[i].tie.by_state or self._decoded(info["final_obs"][i]), last[i]
+            told, ended = {}, np.asarray(terminated).tolist()
+            for i, report in copies.steps.items():
+                self._copy = i
+                report = report._replace(fault=copies.fault) if copies.fault else report
+                told[i] = guards[i].record(report, shown[i], ended[i], own[i])
+            if self._rules.penalty:
+                replaced = [i in told and told[i]["intervened"] for i in range(len(guards))]
+                rewards = rewards - self._rules.penalty * np.array(replaced)
+            info = self._final(info, final, told) if final else info
+            told |= self._begin(observations, info) if copies.starts else {}
+        return self._shown(observations), rewards, terminated, truncated, self._info(info, told, _OF_STEPS)
 
-    def _decide(self, decide: Callable[[Guard, Any], int], decisions: Any) -> Any:
-        """The actions to take.
-
-        A copy that the shield's horizon cut short cannot sit out the step in which it should be reset. So that this
-        step too is under the guarantee, it is the first of an episode of its own, which is then dropped.
-        """
-        decisions = decisions.tolist() if hasattr(decisions, "tolist") else decisions
+    def _decide(self, decide: Callable[[Guard, Any], int], decisions: Any) -> list[int]:
+        decisions, over = decisions.tolist() if hasattr(decisions, "tolist") else decisions, self._copies.over
         if not isinstance(decisions, Sequence) or len(decisions) != self.num_envs:
             raise InputError(f"expected a decision for each of the {self.num_envs} copies, not {decisions!r:.60}")
-        if self._mode is AutoresetMode.DISABLED and self._over.any():
-            raise InputError(f"copy {np.argmax(self._over)} has ended its episode; reset it")
-        if (cut := self._over & self._cut).any():
-            self._begin(cut, self.env.reset(options={"reset_mask": cut.copy()})[0])
-        rows = zip(self._guards, decisions, self._over.tolist(), strict=True)
-        return np.array([guard.tracker.offer.safest[0] if idle else decide(guard, d) for guard, d, idle in rows])
+        if self._copies.mode is AutoresetMode.DISABLED and over.any():
+            raise InputError(f"copy {np.argmax(over)} has ended its episode; reset it")
+        rows = zip(self._guards, decisions, over.tolist(), strict=True)
+        return [guard.idle() if idle else decide(guard, decision) for guard, decision, idle in rows]
 
-    def _begin(self, copies: Mask, observations: Any) -> _Told:
-        return self._each(Guard.begin, copies, list(zip(self._seen(observations))))
-
-    def _each(self, call: Callable[..., dict[str, Any]], copies: Mask, arguments: Sequence[tuple[Any, ...]]) -> _Told:
-        told = {}
-        for i in np.flatnonzero(copies).tolist():
-            try:
-                told[i] = call(self._guards[i], *arguments[i])
-            except MismatchError as error:
-                for guard in self._guards:  # the others have lost track, so each needs a reset
-                    guard.last_step = guard.step
-                raise MismatchError(f"copy {i}: {error}") from None
+    def _begin(self, observations: Any, info: dict[str, Any]) -> _Told:
+        copies, guards, told = self._copies, self._guards, {}
+        for i in copies.starts:
+            if copies.worlds[i] is not self._worlds[i]:
+                guards[i].tie, self._worlds[i] = self._enforcement.tie(copies.worlds[i]), copies.worlds[i]
+        shown, own = self._seen(observations), self._own(info)
+        for i, report in copies.starts.items():
+            self._copy = i
+            told[i] = guards[i].begin(report, shown[i], own[i], partial(self._foresee, i))
         return told
 
-    def _state(self, observation: Any) -> Hashable:
-        return frozen(observation if self._decode is None else self._decode(observation))
+    def _refuse_meddling(self) -> None:
+        if fault := self._copies.fault:
+            for guard in self._guards:
+                guard.interfered(fault)
+
+    @contextmanager
+    def _naming_the_copy(self) -> Iterator[None]:
+        """After any failure the copies have lost track, so each needs a reset."""
+        self._copy = None
+        try:
+            yield
+        except BaseException as error:
+            for guard in self._guards:
+                guard.halt()
+            if isinstance(error, MismatchError) and self._copy is not None:
+                raise MismatchError(f"copy {self._copy}: {error}") from None
+            raise
+
+    def _foresee(self, number: int, state: Any, observation: Any) -> Any:
+        return self._decoded(self._copies.foresee(number, state, observation))
+
+    def _decoded(self, observation: Any) -> Any:
+        return observation if self._decode is None else self._decode(observation)
 
     def _seen(self, observations: Any) -> list[Any]:
+        if all(guard.tie.by_state for guard in self._guards):
+            return [None] * self.num_envs
         if self._decode is None and isinstance(observations, np.ndarray) and observations.ndim == 1:
             return list(observations.tolist())
-        return list(map(self._state, iterate(self.env.observation_space, observations)))
+        return list(map(self._decoded, iterate(self.env.observation_space, observations)))
 
-    def _final(self, info: dict[str, Any], last: list[Any], told: _Told, over: Mask) -> dict[str, Any]:
+    def _own(self, info: dict[str, Any]) -> list[dict[str, Any]]:
+        """What each copy's own `info` says that the shield's is combined with."""
+        own: list[dict[str, Any]] = [{} for _ in self._guards]
+        for key in {"unsafe", "action_mask"} & info.keys():
+            for part, value in zip(own, flags(info, key, self.num_envs), strict=True):
+                if value is not None:
+                    part[key] = value
+        return own
+
+    def _final(self, info: dict[str, Any], ended: list[int], told: _Told) -> dict[str, Any]:
         """`info`, with the last observation and step of each episode that has just ended."""
-        shown, copies = np.full(self.num_envs, None, object), np.flatnonzero(over).tolist()
-        for i in copies:
-            tracker, own = self._guards[i].tracker, deepcopy(last[i])
+        shown, over = np.full(self.num_envs, None, object), np.isin(np.arange(self.num_envs), ended)
+        for i in ended:
+            tracker, own = self._guards[i].tracker, deepcopy(info["final_obs"][i])
             shown[i] = self._extras.shown(own, tracker.budget or 0.0, tracker.memory) if self._extras else own
-        steps = self._info(info.get("final_info", {}), {i: told[i] for i in copies})
+        steps = self._info(info.get("final_info", {}), {i: told[i] for i in ended}, _OF_STEPS)
         return info | with_masks({"final_obs": shown, "final_info": steps}, over)
 
     def _shown(self, observations: Any) -> Any:
@@ -180,23 +222,13 @@ class VectorShieldWrapper(VectorWrapper[Any, Any, Any]):
         memories = np.array([tracker.memory for tracker in trackers]) if self._extras.memory else None
         return self._extras.shown(observations, [tracker.budget or 0.0 for tracker in trackers], memories)
 
-    def _info(self, info: dict[str, Any], told: _Told) -> dict[str, Any]:
-        """Every copy has its mask, also one that a partial reset left alone."""
+    def _info(self, info: dict[str, Any], told: _Told, always: dict[str, Any]) -> dict[str, Any]:
+        """Every copy has its mask, also one that a partial reset left alone. The keys in `always` are never absent."""
         info = info | with_masks({"action_mask": self.action_masks().view(np.int8)}, np.ones(self.num_envs, bool))
-        for key in max(told.values(), key=len, default={}).keys() - {"action_mask"}:
+        kinds = {"guaranteed": bool, "unsafe": bool, "budget": float} | always
+        for key, kind in kinds.items():
             copies = [i for i, said in told.items() if key in said]
-            values, present = np.array([told[i][key] for i in copies]), np.zeros(self.num_envs, bool)
-            info[key], info[f"_{key}"] = np.zeros(self.num_envs, values.dtype), present
-            info[key][copies], present[copies] = values, True
+            if copies or key in always:
+                info[key], info[f"_{key}"] = np.zeros(self.num_envs, kind), np.zeros(self.num_envs, bool)
+                info[key][copies], info[f"_{key}"][copies] = [told[i][key] for i in copies], True
         return info
-
-
-def _one_copy(env: VectorEnv[Any, Any, Any]) -> Any:
-    """What a model can be read from: a copy made for the purpose, or else the vector environment itself."""
-    makers = getattr(env.unwrapped, "env_fns", None)
-    if not makers:
-        return env
-    with makers[0]() as sample:
-        if is_minigrid(sample):
-            raise InputError("each copy of MiniGrid has its own layout, so wrap each in ShieldWrapper")
-        return sample

@@ -74,7 +74,22 @@ def verify(
     `invariant` is a PRISM expression, in the place of a shield: does that set hold the initial states, is it safe,
     and can it be kept? That is decided without listing the model, and so is a symbolic shield's claim.
     """
-    conditioned = any(x is not None for x in (observe, never_block, keep_reachable))
+    verdict = _verdict(mdp, shield, invariant, (observe, never_block, keep_reachable), z3, smtlib, time_limit)
+    asked = mdp.specification
+    reason = f"{verdict.reason.removesuffix('.')}{asked.caveat}{asked.meaning}." if verdict.holds else verdict.reason
+    return replace(verdict, reason=reason)
+
+
+def _verdict(
+    mdp: MDP | POMDP,
+    shield: Certified | StrPath | None,
+    invariant: str | None,
+    asked: tuple[Any, Any, Any],
+    z3: bool,
+    smtlib: StrPath | None,
+    time_limit: float,
+) -> Verdict:
+    conditioned = any(x is not None for x in asked)
     if isinstance(mdp, POMDP):
         from verishield.api.beliefs import verify_beliefs
 
@@ -97,12 +112,12 @@ def verify(
             return verify_shield(claim, smtlib, deadline)
         claim = claim.listed()
     if not isinstance(claim, SureShield):
-        if z3 or smtlib is not None or side_conditions(mdp, observe, never_block, keep_reachable):
+        if z3 or smtlib is not None or side_conditions(mdp, *asked):
             raise InputError("side conditions and the query for z3 need a sure shield")
         return _check_other(claim)
     verdict = check_invariance(mdp, claim.permitted, claim.rank)
     own = claim.conditions if isinstance(claim, ConstrainedShield) else None
-    if conditions := side_conditions(mdp, observe, never_block, keep_reachable) or own:
+    if conditions := side_conditions(mdp, *asked) or own:
         verdict = check_conditions(mdp, claim.permitted, conditions, verdict)
     if not z3 and smtlib is None:
         return verdict

@@ -5,6 +5,7 @@ import argparse
 from verishield.api.auditing import audit
 from verishield.cli.models import add_model_arguments, check_output, count, describe, limits_of, load_model
 from verishield.cli.outcome import Outcome
+from verishield.shields.suffixes import check_name
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +26,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> Outcome:
     """An audit claims nothing, so its exit status is 0 whatever the risk, and 3 if that was not pinned down."""
     check_output(options.output, options.model, options.mask, options.policy)
+    if options.output is not None:
+        check_name(options.output)
     mdp = load_model(options)
     settings = {key: getattr(options, key) for key in ("policy", "absolute", "relative", "horizon", "episodes", "seed")}
     result = audit(mdp, options.mask, time_limit=options.time_limit, limits=limits_of(options), **settings)

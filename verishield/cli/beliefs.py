@@ -22,7 +22,7 @@ def describe_beliefs(shield: BeliefShield, why: list[str] | None, data: dict[str
         text.append("NO SHIELD EXISTS from the start; this one protects only episodes whose first support is winning.")
         text += ["Every policy that sees only observations can fail, for example:", str(path)]
     elif shield.verified:
-        text.append("An agent that takes only the actions allowed in its support is never unsafe.")
+        text.append(shield.promise())
     if shield.goal_reachable is not None:
         cut_off = "THE SHIELD CUTS OFF THE GOAL: no agent can reach it without some risk."
         text.append("The goal can be reached under the shield." if shield.goal_reachable else cut_off)

@@ -9,14 +9,9 @@ _SHOWN = 4
 
 def describe_budget(shield: BudgetShield) -> list[str]:
     """The guarantee, the lottery, and how much of the goal is left."""
-    bounds, risk = shield.bounds, text_above(shield.risk)
-    text = [f"The least risk is {bounds}.", f"Certificate: {checked(shield)}."]
+    text = [f"The least risk is {shield.bounds}.", f"Certificate: {checked(shield)}."]
     if shield.verified:
-        claim = f"is {bounds.event()} with probability at most {risk}"
-        if (asked := shield.mdp.specification).confidence is not None:
-            claim = f"has {asked.guarantee(shield.risk, shield.horizon)}"
-        text.append(f"In each episode, an agent that takes only allowed actions {claim}.")
-        text += robustness(shield.mdp)
+        text += [shield.promise(), *robustness(shield.mdp)]
     if shield.lottery:
         starts = shield.distinct_starts()
         text.append("That holds over the lottery's draw, and not given it. An episode starts with:")

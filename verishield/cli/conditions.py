@@ -41,6 +41,7 @@ def constrained_summary(shield: ConstrainedShield) -> list[str | Grid]:
         f"The shield lets an agent reach {shield.winning_states:,} states and {shield.pairs:,} state-action pairs. "
         f"No shield that meets the conditions {better}.",
         f"Invariance and the side conditions: {checked}.",
+        *[shield.promise()] * shield.verified,
     ]
     if shield.conditions.observations is not None:
         rows = [(str(seen), ", ".join(map(str, actions))) for seen, actions in shield.decisions().items()]

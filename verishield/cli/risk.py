@@ -17,6 +17,7 @@ from verishield.cli.outcome import Grid, Outcome
 from verishield.model.names import plain
 from verishield.numerals import text_above, text_below
 from verishield.shields.risk import RiskBounds
+from verishield.shields.suffixes import check_name
 from verishield.synthesis.values.system import GAP
 
 
@@ -35,6 +36,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> Outcome:
     """Exit status 3 says that the bounds are sound, but not as close as was asked."""
     check_output(options.output, options.model)
+    if options.output is not None:
+        check_name(options.output)
     mdp = load_model(options)
     settings = {"exact": options.exact, "gap": options.gap, "check": not options.no_check}
     bounds = risk(mdp, options.horizon, time_limit=options.time_limit, limits=limits_of(options), **settings)
@@ -55,7 +58,7 @@ def _describe(bounds: RiskBounds) -> list[str]:
     """The least risk, and how far to trust it."""
     where = ", from the worst initial state," * (len(bounds.mdp.initial) > 1)
     return [
-        f"The least probability of being {bounds.event()}{where} is {bounds}.",
+        f"The least probability of being {bounds.event()}{where} is {bounds}{bounds.mdp.specification.meaning}.",
         *robustness(bounds.mdp, "That is the worst case over"),
         f"{bounds.winning_states:,} states can be kept safe for ever.",
         f"Certificate of the bounds and of a safest policy: {checked(bounds)}.",

@@ -27,6 +27,7 @@ from verishield.model.rationals import probability
 from verishield.numerals import text_below
 from verishield.shields.constrained import ConflictError, ConstrainedShield
 from verishield.shields.reach_avoid import ReachAvoidShield
+from verishield.shields.suffixes import check_name
 from verishield.shields.sure import SureShield
 
 if TYPE_CHECKING:
@@ -94,6 +95,8 @@ def run(options: argparse.Namespace) -> Outcome:
 def _check_options(options: argparse.Namespace) -> None:
     """Refuse before any work what would fail after it."""
     check_output(options.output, options.model)
+    if options.output is not None:
+        check_name(options.output)
     check_plot(options.plot, options.model, options.output)
     if options.risk is not None:
         probability("the risk", options.risk)
@@ -141,7 +144,7 @@ def _describe_reach_avoid(shield: ReachAvoidShield) -> list[str]:
     text = [f"Reach-avoid region: {shield.winning_states:,} states.", f"Certificate: {checked(shield)}."]
     if not shield.initial_winning:
         return [*text, f"NO SHIELD EXISTS from {_losing(shield)}: the goal cannot be made sure without risk."]
-    return text + ["No agent is ever unsafe, and the goal always stays reachable with probability 1."] * shield.verified
+    return text + [shield.promise()] * shield.verified
 
 
 def _summary(shield: SureShield) -> list[str]:
@@ -163,7 +166,7 @@ def _symbolic_summary(shield: "SymbolicShield") -> list[str]:
 def _guarantee(shield: "SureShield | SymbolicShield") -> list[str]:
     return [
         f"Certificate of invariance and maximality ({shield.engine} engine): {checked(shield)}.",
-        *["An agent that takes only allowed actions is never unsafe."] * (shield.initial_winning and shield.verified),
+        *[shield.promise()] * (shield.initial_winning and shield.verified),
         *robustness(shield.mdp) * (shield.initial_winning and shield.verified),
     ]
 
@@ -177,8 +180,8 @@ def _goal(shield: SureShield) -> str:
     return f"Best probability of the goal under the shield: {text_below(shield.best_goal)}{nominal}."
 
 
-def _explain(shield: SureShield, state: str, actions: list[str]) -> tuple[list[object], list[str]]:
-    data: list[object] = []
+def _explain(shield: SureShield, state: str, actions: list[str]) -> tuple[list[dict[str, object]], list[str]]:
+    data: list[dict[str, object]] = []
     text = []
     for action in actions or shield.mdp.actions(state):
         path = shield.why(state, action)
@@ -186,5 +189,9 @@ def _explain(shield: SureShield, state: str, actions: list[str]) -> tuple[list[o
         verdict = (
             "allowed: it stays in the winning region." if path is None else f"blocked: it can lead to failure.\n{path}"
         )
+        if path is not None and isinstance(shield, ConstrainedShield):
+            cause, conditions, _ = shield.blame(state, action)
+            data[-1]["conditions"] = [condition.to_json() for condition in conditions]
+            verdict = f"blocked. {cause}" + f"\n{path}" * (len(path) > 1)
         text.append(f"In {state}, the action {action} is {verdict}")
     return data, text

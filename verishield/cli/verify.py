@@ -34,4 +34,5 @@ def run(options: argparse.Namespace) -> Outcome:
     unshielded = options.shield is None and options.invariant is None
     text = [describe(mdp), *["No shield is given, so every action is allowed."] * unshielded, str(verdict)]
     text += ["z3 agrees."] * ("z3" in verdict.parts) + [f"Wrote {options.smtlib}."] * bool(options.smtlib)
-    return Outcome(verdict.to_json() | mdp.specification.confidence_json(), text, int(not verdict.holds), mdp.warnings)
+    data = {**verdict.to_json(), "unsafe": mdp.specification.unsafe, **mdp.specification.confidence_json()}
+    return Outcome(data, text, int(not verdict.holds), mdp.warnings)

@@ -69,20 +69,15 @@ class Dynamics:
         paid = np.array(mdp.rewards(rewards), float)
         self.tables = Tables(width, mdp.choices, choice.ravel(), sampler, mdp.target, paid, _endings(mdp, paid))
         self.observations, self.observation_space = _numbers(mdp) if observation == "number" else _values(mdp)
-        self._states: dict[Hashable, int] = {}
 
     def name_of(self, state: int) -> Hashable:
         """The name of a state in the source, without the state of any monitor."""
         names = self.mdp.layout.states
         return names.base[int(names.state[state])] if isinstance(names, Monitored) else names[state]
 
-    def name_shown(self, observation: Any) -> object:
-        """The same, from a frozen observation."""
-        if isinstance(observation, tuple):
-            return observation[: len(observation) - isinstance(self.mdp.layout.states, Monitored)]
-        if not self._states:
-            self._states = dict(zip(self.observations.tolist(), range(self.mdp.states), strict=True))
-        return self.name_of(self._states[observation])
+    def shown(self, state: int) -> Any:
+        """The observation of a state."""
+        return self.observations.item(state) if self.observations.ndim == 1 else self.observations[state].copy()
 
 
 def _is_number(name: object) -> bool:

@@ -48,7 +48,7 @@ class ModelEnv(gymnasium.Env[Any, Any]):
         self.index, self.steps = drawn(self._tables.sampler, self._tables.choices, self.np_random.random()), 0
         if options and "state" in options:
             self.index = self.mdp.layout.state_index(options["state"])
-        return self._observation(), self._info()
+        return self.dynamics.shown(self.index), self._info()
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         tables = self._tables
@@ -58,16 +58,12 @@ class ModelEnv(gymnasium.Env[Any, Any]):
         self.branch = branch = drawn(tables.sampler, choice, self.np_random.random())
         self.index, self.steps = tables.target[branch], self.steps + 1
         late = self.steps >= (self.dynamics.max_episode_steps or self.steps + 1)
-        return self._observation(), tables.reward[branch], bool(tables.ends[self.index]), late, self._info()
+        return self.dynamics.shown(self.index), tables.reward[branch], bool(tables.ends[self.index]), late, self._info()
 
     def _running(self) -> int:
         if self.index < 0:
             raise InputError("call reset first")
         return self.index
-
-    def _observation(self) -> Any:
-        shown = self.dynamics.observations
-        return shown.item(self.index) if shown.ndim == 1 else shown[self.index].copy()
 
     def _info(self) -> dict[str, Any]:
         return {"action_mask": self.dynamics.masks[self.index].copy(), "unsafe": self.mdp.unsafe.item(self.index)}
@@ -79,8 +75,3 @@ class ModelEnv(gymnasium.Env[Any, Any]):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_tables"}
-
-
-def model_state(env: gymnasium.Env[Any, Any]) -> int:
-    """The number of the state of a `ModelEnv`, whatever wrappers show of it."""
-    return env.unwrapped.index  # type: ignore[attr-defined,no-any-return]

@@ -1,6 +1,7 @@
 """Enforcement for one copy of an environment: which action is taken, and what is said about the step."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from math import isfinite
 from numbers import Real
@@ -10,11 +11,15 @@ from typing import Any
 import numpy as np
 
 from verishield.errors import InputError
+from verishield.gym.conformance import stays
+from verishield.gym.foresight import Foresee
+from verishield.gym.gate import Report
+from verishield.gym.tie import Tie
 from verishield.model.assembly import bad_sum
 from verishield.model.mdp import ROW_TOLERANCE
 from verishield.model.rationals import probability
 from verishield.shields.episode import own_stream
-from verishield.shields.tracking.base import MismatchError, Tracker, draw
+from verishield.shields.tracking.base import Memo, MismatchError, Offer, draw
 
 Replacement = str | Callable[[Any, int, Any], int]
 Beta = float | Callable[[int], float] | None
@@ -43,45 +48,92 @@ class Rules:
             object.__setattr__(self, "beta", float(probability("beta", self.beta)))
 
 
+@dataclass
+class Tally:
+    """What has happened since this was made, also if a wrapper outside repeats steps or hides them."""
+
+    steps: int = 0
+    replaced: int = 0
+    failed_at: int | None = None
+    """The number of steps up to the first unsafe one."""
+    left_model: bool = False
+    uncounted: bool = False
+    """Whether there was a step of which nobody knows if it was safe."""
+
+
 class Guard:
     """Call `begin`, and then for each step `choose` or `sample`, and `record`."""
 
-    def __init__(self, tracker: Tracker, rules: Rules) -> None:
-        self.tracker, self.rules, self.mixes = tracker, rules, rules.beta is not None
-        if self.mixes and not tracker.follows_blocked_actions:
+    def __init__(self, tie: Tie, rules: Rules) -> None:
+        self.tie, self.tracker, self.rules, self.mixes = tie, copy(tie.tracker), rules, rules.beta is not None
+        if self.mixes and not self.tracker.follows_blocked_actions:
             raise InputError("beta lets blocked actions through, and this shield cannot keep track after one")
+        self.offer = self.tracker.offer
+        """The tracker's, without the actions that the environment's own mask leaves out."""
+        self.state: Any = None
         self.seen: Hashable = None
         self.step, self.last_step, self.earlier_steps = 0, 0, 0
         """No step is taken once `step` is `last_step`, as before the first reset."""
         self.proposed = self.executed = 0
-        self.left_model = False
-        self._random: np.random.Generator | None = None
-        self._uniforms: list[float] = []
+        self.left_model = self._wary = self._over = False
+        self.interference: str | None = None
+        """What a wrapper was once let do between the shield and the environment. It may do so again."""
+        self.tally: Tally | None = None
+        self._random = own_stream(None)
+        self._narrowed: Memo[Hashable, Offer] = Memo(10_000)
 
     def seed(self, seed: int) -> None:
         """Restart the shield's own random numbers."""
-        self._random, self._uniforms = own_stream(seed), []
+        self._random = own_stream(seed)
 
     def uniform(self) -> float:
-        """The next random number. An unseeded stream is made on first use, so that copies do not share it."""
-        if not self._uniforms:
-            self._random = self._random or own_stream(None)
-            self._uniforms = self._random.random(64).tolist()
-        return self._uniforms.pop()
+        """The next random number."""
+        return self._random.random()
 
-    def begin(self, seen: Hashable) -> dict[str, Any]:
-        """Start an episode, and give what `info` says of it."""
-        tracker = self.tracker
-        self.earlier_steps, self.left_model = self.earlier_steps + self.step, False
-        self.seen, self.step, self.last_step = seen, 0, -1 if tracker.horizon is None else tracker.horizon
-        if fault := tracker.start(seen, self.uniform):
-            self._mismatch(f"reset: {fault}")
-        info = {"action_mask": tracker.offer.mask.copy(), "guaranteed": tracker.guaranteed}
-        if tracker.unsafe is not None:
-            info["unsafe"] = tracker.unsafe
-        if tracker.budget is not None:
-            info["budget"] = tracker.budget
-        return info
+    def halt(self) -> None:
+        """Take no step until the next reset."""
+        self.last_step = self.step
+
+    def require_fit(self, fault: str | None, foresee: Foresee) -> None:
+        """Refuse, before any reset, a shield that is known not to fit."""
+        if fault:
+            self.interfered(fault)
+        if difference := self._misfit(self.tie.look(foresee, running=False)):
+            self.mismatch(difference)
+
+    @property
+    def void(self) -> str | None:
+        """Why no episode has a guarantee, if that is so."""
+        return self.interference or self._misfit(self.tie.difference)
+
+    def guarantee(self, assumptions: Sequence[str]) -> str:
+        """What is promised of each episode, in words."""
+        if self.void:
+            return f"Nothing is guaranteed: {self.void}."
+        mixture = " That is for the steps that the shield takes; under beta only Theorem 1's bounds hold." * self.mixes
+        assumed = f" It is assumed that {', and that '.join(assumptions)}." * bool(assumptions)
+        return f"{self.tie.shield.promise()}{mixture}{assumed}"
+
+    def begin(self, report: Report, shown: Any, info: Mapping[str, Any], foresee: Foresee) -> dict[str, Any]:
+        """Start an episode, and give `info` with what the shield says of it."""
+        self.halt()
+        if report.fault:
+            self.interfered(f"reset: {report.fault}")
+        tie = self.tie
+        self.state, difference = report.state, tie.look(foresee, running=True)
+        self.tracker = tracker = copy(tie.tracker)
+        self.seen = report.state if tie.by_state else tie.seen(report.state, shown)
+        self.earlier_steps, self.left_model, self.step = self.earlier_steps + self.step, False, 0
+        self.last_step, fault = 0, tracker.start(self.seen, self.uniform)
+        difference = difference or (None if fault else tie.look_from(report.state, foresee))
+        if fault := self._misfit(difference) or (fault and f"reset: {fault}") or self.interference:
+            self.mismatch(fault)
+        self.last_step = -1 if tracker.horizon is None else tracker.horizon
+        harm = None if report.state is None or tie.world.unread else tie.world.start(report.state).unsafe
+        return self._told(info, tracker.unsafe, _either(harm, _either(report.unsafe, info.get("unsafe"))), False)
+
+    def _misfit(self, difference: str | None) -> str | None:
+        return difference and f"the shield was made for another environment: {difference}"
 
     def choose(self, action: Any) -> int:
         """The action to take in the place of this one."""
@@ -91,10 +143,12 @@ class Guard:
             self.proposed = self.executed = action = index(action)
         except TypeError:
             raise self._no_action(action) from None
-        if self.mixes or action not in self.tracker.offer.allowed:
+        if self.mixes or action not in self.offer.allowed:
             if action not in self.tracker.interface.actions:
                 raise self._no_action(action)
             self.executed = self._mixed() if self.mixes else self._replacement()
+        if self._wary:
+            self._look_ahead()
         return self.executed
 
     def sample(self, distribution: Any) -> int:
@@ -104,26 +158,91 @@ class Guard:
         shares = read_shares(list(self.tracker.interface.actions), distribution)
         if self.mixes:
             return self.choose(draw(shares, self.uniform()))
-        self.proposed, executed = self.tracker.sample(shares, self.uniform)
+        self.proposed, executed = self.tracker.sample(shares, self.uniform, self.offer)
         self.executed = self._replacement() if executed is None else executed
+        if self._wary:
+            self._look_ahead()
         return self.executed
 
-    def record(self, seen: Hashable, reward: Any, terminated: bool, info: Mapping[str, Any]) -> dict[str, Any]:
+    def idle(self) -> int:
+        """An action for a step that should be a reset, which is allowed in case it is not."""
+        self.proposed = self.executed = self.offer.safest[0]
+        return self.executed
+
+    def _look_ahead(self) -> None:
+        """Stop a step that no comparison of the world with the model has covered, unless it is plainly harmless."""
+        tie, state, where = self.tie, self.state, f"step {self.step + 1}"
+        if not self.tracker.guaranteed:
+            return
+        if self._over and (state is None or tie.world.unread or not stays(tie.world, state, [self.executed])):
+            self.mismatch(
+                f"{where}: the episode has ended in {self._name()}, and the model says nothing of what follows"
+            )
+        elif tie.unforeseen and self.tracker.budget is None and not self.mixes and tie.threatens(state, self.executed):
+            step = f"from state {tie.world.name(state)} by action {self.tracker.interface.actions[self.executed]}"
+            self.mismatch(f"{where}: {step}, the environment can be unsafe ({tie.world.hazards}) and the model cannot")
+
+    def record(self, report: Report, shown: Any, terminated: bool, info: Mapping[str, Any]) -> dict[str, Any]:
         """Follow the step that was taken, and give `info` with what the shield says of it."""
-        tracker, executed = self.tracker, self.executed
-        self.seen = seen
+        tie, tracker, executed = self.tie, self.tracker, self.executed
+        state, reward, ended, said, meddling = report
+        if meddling:
+            self.interfered(f"step {self.step + 1}: {meddling}")
         self.step += 1
-        if fault := tracker.advance(executed, seen, reward, terminated):
-            self._mismatch(f"step {self.step}: {fault}")
-        told = {**info}
-        told["action_mask"], told["guaranteed"] = tracker.offer.mask.copy(), tracker.guaranteed
+        harm = verdict = tie.world.harm(self.state, executed, state, reward)
+        if said is not None or "unsafe" in info:
+            verdict = _either(harm, _either(said, info.get("unsafe")))
+        self.state, self.seen = state, state if tie.by_state else tie.seen(state, shown)
+        fault = tracker.advance(executed, self.seen, reward, bool(terminated or ended), verdict)
+        unsafe = tracker.unsafe
+        if fault or meddling:
+            unsafe = True
+            if fault:
+                self.mismatch(f"step {self.step}: {fault}")
+        elif unsafe and tie.exact and harm is not None:  # such as a step out of a hazard, where the model has ended
+            unsafe = harm
+        if self.tally is not None:
+            self.tally.steps += 1
+            self.tally.replaced += executed != self.proposed
+        told = self._told(info, unsafe, verdict, ended)
         told["proposed_action"], told["executed_action"] = self.proposed, executed
         told["intervened"] = executed != self.proposed
-        if tracker.unsafe is not None:
-            told["unsafe"] = tracker.unsafe
+        return told
+
+    def _told(self, info: Mapping[str, Any], unsafe: bool | None, verdict: bool | None, ended: bool) -> dict[str, Any]:
+        """`unsafe` is what the model says, and `verdict` what the environment does."""
+        tracker, told = self.tracker, {**info}
+        if verdict and not unsafe:
+            unsafe = True
+            tracker.give_up()
+        offer = tracker.offer
+        self._over = offer.ended or (ended and not unsafe and not self.tie.world.unread)
+        self._wary = self._over or self.tie.unforeseen
+        self.offer = offer = self._combined(offer, info["action_mask"]) if "action_mask" in info else offer
+        told["action_mask"], told["guaranteed"] = offer.mask.copy(), tracker.guaranteed
+        if unsafe is not None:
+            told["unsafe"] = unsafe
         if tracker.budget is not None:
             told["budget"] = tracker.budget
+        if (tally := self.tally) is not None:
+            tally.failed_at = tally.steps if unsafe and tally.failed_at is None else tally.failed_at
+            tally.uncounted |= "unsafe" not in told
         return told
+
+    def _combined(self, offer: Offer, own: Any) -> Offer:
+        """Where the environment's mask leaves none of our actions, ours stands."""
+        own = np.asarray(own)
+        key = offer, own.dtype, own.tobytes()
+        if known := self._narrowed.get(key):
+            return known
+        actions = self.tracker.interface.actions
+        if own.size != len(actions) or own.dtype.kind not in "biuf":
+            raise InputError(f"the environment's action_mask must have a flag for each of its {len(actions)} actions")
+        kept = {action for action, flag in zip(actions, own.ravel().tolist(), strict=True) if flag}
+        if not (allowed := [action for action in offer.allowed if action in kept]):
+            return self._narrowed.keep(key, offer)
+        safest = [action for action in offer.safest if action in kept]
+        return self._narrowed.keep(key, self.tracker.interface.offer(allowed, offer.modelled, safest, offer.ended))
 
     def _mixed(self) -> int:
         """Theorem 1's mixture: Γ acts with probability β, and otherwise the agent does, unchecked."""
@@ -134,17 +253,17 @@ class Guard:
             raise InputError(f"the schedule gave the beta {beta!r}, which is not from 0 to 1")
         if self.uniform() < beta:
             return self._any_of(self.tracker.gamma())
-        return self.proposed if self.proposed in self.tracker.offer.modelled else self._replacement()
+        return self.proposed if self.proposed in self.offer.modelled else self._replacement()
 
     def _replacement(self) -> int:
-        rule, offer = self.rules.replacement, self.tracker.offer
+        rule, offer = self.rules.replacement, self.offer
         if not callable(rule):
             return (
                 offer.allowed[0]
                 if rule == "first"
                 else self._any_of(offer.safest if rule == "safest" else offer.allowed)
             )
-        action = rule(self.tracker.interface.name(self.seen), self.proposed, offer.mask.astype(bool))
+        action = rule(self._name(), self.proposed, offer.mask.astype(bool))
         if action not in offer.allowed:
             raise InputError(f"step {self.step + 1}: the replacement {action!r} is not among {list(offer.allowed)}")
         return int(action)
@@ -152,9 +271,22 @@ class Guard:
     def _any_of(self, actions: Sequence[int]) -> int:
         return actions[0] if len(actions) == 1 else actions[int(self.uniform() * len(actions))]
 
-    def _mismatch(self, fault: str) -> None:
+    def _name(self) -> object:
+        return self.tracker.interface.name(self.seen[0] if self.tie.witnessed else self.seen)  # type: ignore[index]
+
+    def interfered(self, fault: str) -> None:
+        """A wrapper did what the gate stops, or lets through if the rules say to go on."""
+        self.mismatch(fault)
+        self.interference = fault
+
+    def mismatch(self, fault: str) -> None:
+        """Void the episode's guarantee, and stop unless the rules say to go on."""
         self.left_model = True
+        self.tracker.give_up()
+        if self.tally is not None:
+            self.tally.left_model = True
         if self.rules.on_mismatch == "raise":
+            self.halt()
             raise MismatchError(f"{fault}. {_ADVICE}")
 
     def _no_action(self, action: object) -> InputError:
@@ -164,6 +296,11 @@ class Guard:
     def _not_running(self) -> InputError:
         over = self.step == self.tracker.horizon
         return InputError(f"the guarantee ends after {self.step:,} steps; call reset" if over else "call reset first")
+
+
+def _either(left: Any, right: Any) -> bool | None:
+    """Whether one of two verdicts, which may each be None, is that a step was unsafe."""
+    return None if left is None and right is None else bool(left) or bool(right)
 
 
 def read_shares(actions: list[int], distribution: Any) -> dict[int, float]:

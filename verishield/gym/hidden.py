@@ -13,6 +13,11 @@ from verishield.model.pomdp import POMDP
 from verishield.shields.tracking.base import draw
 
 
+def observation_name(pomdp: POMDP, number: Any) -> Hashable:
+    """None for anything but the number of one of the model's observations."""
+    return pomdp.observations[number] if number in range(pomdp.sensor.observations) else None
+
+
 class POMDPEnv(gymnasium.Env[Any, Any]):
     """As `ModelEnv`, but the agent gets the number of an observation; `name_of` gives its name.
 
@@ -24,30 +29,30 @@ class POMDPEnv(gymnasium.Env[Any, Any]):
         if not isinstance(pomdp, POMDP):
             raise InputError(f"expected a POMDP, not {pomdp!r:.80}; for a fully observed model, use ModelEnv")
         self.pomdp = pomdp
-        self._world = ModelEnv(pomdp.fully_observed, rewards=rewards, max_episode_steps=max_episode_steps)
-        self.action_names, self.action_space = self._world.action_names, self._world.action_space
+        self.hidden = ModelEnv(pomdp.fully_observed, rewards=rewards, max_episode_steps=max_episode_steps)
+        self.action_names, self.action_space = self.hidden.action_names, self.hidden.action_space
         self.observation_space = spaces.Discrete(pomdp.sensor.observations + (not pomdp.sees_start))
 
     @property
     def state(self) -> Hashable:
         """Where the episode is, by name."""
-        return self._world.state
+        return self.hidden.state
 
     def name_of(self, observation: int) -> Hashable:
         """The model's name for an observation, or None for the one that stands for nothing."""
-        return self.pomdp.observations[observation] if 0 <= observation < self.pomdp.sensor.observations else None
+        return observation_name(self.pomdp, observation)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[int, dict[str, Any]]:
         super().reset(seed=seed)
-        self._world.np_random = self.np_random
-        sensor, info = self.pomdp.sensor, {"unsafe": self._world.reset()[1]["unsafe"]}
+        self.hidden.np_random = self.np_random
+        sensor, info = self.pomdp.sensor, {"unsafe": self.hidden.reset()[1]["unsafe"]}
         if not self.pomdp.sees_start:
             return sensor.observations, info
-        return self._observe(sensor.first[np.argmax(self._world.mdp.initial == self._world.index)]), info
+        return self._observe(sensor.first[np.argmax(self.hidden.mdp.initial == self.hidden.index)]), info
 
     def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
-        _, reward, terminated, truncated, info = self._world.step(action)
-        seen = self._observe(self.pomdp.sensor.row.item(self._world.branch))
+        _, reward, terminated, truncated, info = self.hidden.step(action)
+        seen = self._observe(self.pomdp.sensor.row.item(self.hidden.branch))
         return seen, reward, terminated, truncated, {"unsafe": info["unsafe"]}
 
     def _observe(self, row: int) -> int:

@@ -1,11 +1,11 @@
 """MiniGrid's worlds of walls, lava and a goal, as one model for each layout. MiniGrid itself is never imported."""
 
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
-import gymnasium
-
-from verishield.errors import InputError
 from verishield.formats.function import from_function
+from verishield.gym.worlds import Outcome, World
 from verishield.model.mdp import MDP
 
 _AHEAD = (1, 0), (0, 1), (-1, 0), (0, -1)
@@ -15,40 +15,42 @@ _FIXED = {None, "floor", "wall", "lava", "goal"}
 Pose = tuple[int, int, int]
 
 
-def is_minigrid(env: gymnasium.Env[Any, Any]) -> bool:
-    """Whether this is one of MiniGrid's environments."""
-    return any(kind.__name__ == "MiniGridEnv" for kind in type(env.unwrapped).__mro__)
+def minigrid_class(core: object) -> type | None:
+    """MiniGrid's base class, if this is one of its environments."""
+    return next((kind for kind in type(core).__mro__ if kind.__name__ == "MiniGridEnv"), None)
 
 
-def pose(env: gymnasium.Env[Any, Any]) -> Pose:
-    """The agent's column, row and direction."""
-    core: Any = env.unwrapped
-    return int(core.agent_pos[0]), int(core.agent_pos[1]), int(core.agent_dir)
+class Layout(World):
+    """The cells, row by row, and the start. A state is the agent's column, row and direction. Lava is unsafe.
 
+    Until a reset has `drawn` a layout, one empty cell stands for it.
+    """
 
-class World(NamedTuple):
-    """A layout, row by row."""
+    hazards = "lava"
+    goal, shows_state = "goal", True
+    attributes = frozenset({"agent_pos", "agent_dir", "front_pos", "dir_vec", "grid", "width", "height", "carrying"})
 
-    width: int
-    cells: tuple[str | None, ...]
-    start: Pose
+    def __init__(self, core: Any, drawn: bool) -> None:
+        self.stepper, self.drawn = minigrid_class(core), drawn
+        self.width, self.cells, self.first = self._key = self._read(core) if self.drawn else (1, (None,), (0, 0, 0))
+        moving = min(map(str, set(self.cells) - _FIXED), default=None)
+        super().__init__(moving and f"this MiniGrid world has a {moving}; only walls, lava and goals are modelled")
+        self.size = 4 * _ACTIONS * len(self.cells)
 
-    @classmethod
-    def of(cls, env: gymnasium.Env[Any, Any]) -> "World":
-        """The layout that the last reset drew."""
-        grid = env.unwrapped.grid  # type: ignore[attr-defined]
-        return cls(grid.width, tuple([cell and cell.type for cell in grid.grid]), pose(env))
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Layout) and self._key == other._key
 
-    def model(self) -> MDP:
-        """Lava is unsafe. Besides turning and going forward, an action does nothing here."""
-        if moving := set(self.cells) - _FIXED:
-            raise InputError(
-                f"this MiniGrid world has a {min(map(str, moving))}; only walls, lava and goals are modelled"
-            )
-        return from_function(self.minigrid, self.start, unsafe=self.lava, goal=self.goal, terminal=self.goal)
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def model(self, cut_off: bool = True) -> MDP:
+        if self.unread:
+            super().model()
+        mdp = from_function(self.minigrid, self.first, unsafe=self.lava, goal=self.reached, terminal=self.reached)
+        return replace(mdp, specification=replace(mdp.specification, unsafe=self.hazards, goal=self.goal))
 
     def minigrid(self, state: Pose) -> dict[int, dict[Pose, int]]:
-        """The successor of each action."""
+        """The successor of each action. Besides turning and going forward, an action does nothing here."""
         x, y, facing = state
         ahead = x + _AHEAD[facing][0], y + _AHEAD[facing][1], facing
         moves = {_LEFT: (x, y, (facing - 1) % 4), _RIGHT: (x, y, (facing + 1) % 4)}
@@ -59,9 +61,42 @@ class World(NamedTuple):
         """Whether the agent stands in lava."""
         return self._cell(state) == "lava"
 
-    def goal(self, state: Pose) -> bool:
+    def reached(self, state: Pose) -> bool:
         """Whether it stands on a goal."""
         return self._cell(state) == "goal"
+
+    def starts(self) -> Sequence[Hashable]:
+        return [self.first] * self.drawn
+
+    def start(self, state: Pose) -> Outcome:
+        ends = self._cell(state) in ("lava", "goal")
+        return Outcome(state, self.harm(state, 0, state, 0), self.reached(state), ends)
+
+    def outcomes(self, state: Pose, action: int) -> Sequence[Outcome]:
+        return list(map(self.start, self.minigrid(state)[action]))
+
+    def harm(self, state: Pose, action: int, successor: Pose, reward: Any) -> bool | None:
+        return None if self.hazards is None else self.lava(successor)
+
+    def describes(self, core: Any) -> bool:
+        return self._read(core) == self._key
+
+    def governs(self, core: Any, state: Pose, action: int) -> bool:
+        x, y, facing = state
+        x, y = x + _AHEAD[facing][0], y + _AHEAD[facing][1]
+        return getattr(core.grid.get(x, y), "type", None) == self._cell((x, y, facing))
+
+    def state_of(self, core: Any, observation: Any) -> Pose:
+        return int(core.agent_pos[0]), int(core.agent_pos[1]), int(core.agent_dir)
+
+    def holding(self, core: Any, state: Pose) -> tuple[object, Mapping[str, Any]]:
+        return core, {"agent_pos": state[:2], "agent_dir": state[2]}
+
+    def observation(self, core: Any, state: Pose) -> Any:
+        return core.gen_obs()
+
+    def _read(self, core: Any) -> tuple[int, tuple[str | None, ...], Pose]:
+        return core.grid.width, tuple([cell and cell.type for cell in core.grid.grid]), self.state_of(core, None)
 
     def _cell(self, state: Pose) -> str | None:
         x, y, _ = state

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from gymnasium import Env, spaces
+from gymnasium import spaces
 
 from verishield.errors import InputError
 from verishield.model.valuations import Valuation
@@ -23,11 +23,6 @@ def frozen(value: Any) -> Hashable:
     if isinstance(value, Mapping):
         return Valuation(zip(value, map(frozen, value.values()), strict=True))  # type: ignore[arg-type]
     return value  # type: ignore[no-any-return]
-
-
-def table_state(env: Env[Any, Any]) -> Any:
-    """The state of one of Gymnasium's toy environments, whatever wrappers show of it."""
-    return env.unwrapped.s  # type: ignore[attr-defined]
 
 
 def numbered_actions(space: spaces.Space[Any], names: Sequence[Hashable] | None) -> dict[int, Hashable]:

@@ -2,24 +2,33 @@
 
 import inspect
 import warnings
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Self
 
 import gymnasium
 import numpy as np
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
 from verishield.errors import InputError
-from verishield.formats.function import Outcome, Walk, entries
+from verishield.formats import function
+from verishield.formats.function import Walk, entries
 from verishield.formats.selection import Selector, States, describe, require_unsafe
+from verishield.gym.stack import changes_actions, layers
+from verishield.gym.worlds import Outcome, World
 from verishield.limits import Limits
 from verishield.model.assembly import GOAL, TERMINAL, UNSAFE
 from verishield.model.mdp import MDP, Specification
 
-_StepTest = Callable[[Any, Any, Any, float], object]
+COMPARED_AT_RESET = 5000
+"""A table of more state-action pairs takes longer to compare than an episode does to run. If it is edited in place,
+that is found before the first step that would use the edit."""
 
-_CHANGES_DYNAMICS = gymnasium.ActionWrapper, gymnasium.wrappers.MaxAndSkipObservation
+_StepTest = Callable[[Any, Any, Any, float], object]
 
 
 def make_environment(name: str, keywords: Mapping[str, Any]) -> gymnasium.Env[Any, Any]:
@@ -48,87 +57,266 @@ def from_gymnasium(
     FrozenLake, CliffWalking and Taxi have hazards of their own, to which `unsafe` adds unless `only_unsafe` is set,
     and a goal, which `goal` replaces.
     """
-    core: Any = env.unwrapped
-    source = f"gym:{env.spec.id if env.spec else type(core).__name__}"
-    table = _table(source, env)
-    every_state = (
-        range(len(table)) if not isinstance(table, Mapping) or set(table) == set(range(len(table))) else list(table)
+    core = env.unwrapped
+    if not has_table(core):
+        raise InputError(no_table(core))
+    for layer in layers(env, core):
+        if isinstance(layer, gymnasium.ActionWrapper) or changes_actions(layer):
+            raise InputError(f"{_source(core)}: the wrapper {type(layer).__name__} changes what actions do, but not P")
+    selections = {"unsafe": unsafe, "goal": goal, "terminal": terminal, "only_unsafe": only_unsafe}
+    return Table(core).judged(selections).model(cut_off, initial, limits)
+
+
+def has_table(core: object) -> bool:
+    """Whether a base environment has Gymnasium's `P`."""
+    return isinstance(getattr(core, "P", None), Mapping | list)
+
+
+def no_table(core: Any) -> str:
+    """What to say of one that has none."""
+    return f"{_source(core)}: the environment has no table P of transitions; describe it with from_function"
+
+
+def _source(core: Any) -> str:
+    return f"gym:{spec.id if (spec := getattr(core, 'spec', None)) else type(core).__name__}"
+
+
+@dataclass(frozen=True)
+class _Roles:
+    """Which states and steps are unsafe, goal and terminal."""
+
+    of_state: Mapping[Hashable, int]
+    tests: Sequence[tuple[int, _StepTest]]
+
+    def of_step(self, state: Hashable, action: Hashable, successor: Hashable, reward: float) -> int:
+        marks = 0
+        for mark, test in self.tests:
+            marks |= mark if test(state, action, successor, reward) else 0
+        return marks
+
+
+class Table(World):
+    """A copy of `P`, with the starts, and with the hazards and the goal of an environment that has its own."""
+
+    attributes = frozenset(
+        {"P", "desc", "nrow", "ncol", "shape", "nS", "nA", "locs", "max_row", "max_col", "encode", "decode"}
     )
-    selector, defaults = Selector(source, every_state), _defaults(core)
-    chosen, words = {}, {}
-    for role, given in ("unsafe", unsafe), ("goal", goal):
-        default, names = defaults.get(role, (None, []))
-        named = given is None or (isinstance(given, str) and given.strip('"') in names)
-        chosen[role], words[role] = (default, next(reversed(names), None)) if named else (given, describe(given))
-    own, names = defaults.get("unsafe", (None, []))
-    if only_unsafe and unsafe is None:
-        chosen["unsafe"] = words["unsafe"] = None
-    if only_unsafe or chosen["unsafe"] is own:
-        own = None
-    elif own is not None:
-        words["unsafe"] = f"{names[-1]}, or {words['unsafe']}"
-    if cut_off:
-        require_unsafe(
-            source, chosen["unsafe"], "give --unsafe state numbers, or unsafe=lambda s, a, next_s, reward: ..."
+
+    def __init__(self, core: Any) -> None:
+        self.source, self.table, self._identity = _source(core), _copied(core.P), id(core.P)
+        super().__init__(_fickle(core))
+        self.keywords = {name: str(value)[:80] for name, value in core.spec.kwargs.items()} if core.spec else {}
+        self.stepper = next((k for k in (FrozenLakeEnv, CliffWalkingEnv, TaxiEnv) if isinstance(core, k)), None)
+        self.defaults, self._rest, self._edited = _defaults(core), _besides_table(core), False
+        numbered = not isinstance(self.table, Mapping) or set(self.table) == set(range(len(self.table)))
+        self.states: Sequence[Hashable] = range(len(self.table)) if numbered else list(self.table)
+        self._known = frozenset(self.states)
+        actions, shown = (
+            getattr(core, f"single_{s}", getattr(core, s, None)) for s in ("action_space", "observation_space")
         )
-    roles = {UNSAFE: chosen["unsafe"], GOAL: chosen["goal"], TERMINAL: terminal}
-    on_steps = [(mark, roles[mark]) for mark in roles if _takes_steps(source, roles[mark])]
-    on_states = roles | {mark: None for mark, _ in on_steps}
-    marks = dict(zip(every_state, selector.marks(*on_states.values()).tolist(), strict=True))
-    if _takes_steps(source, own):
-        on_steps.append((UNSAFE, own))
-    elif own is not None:
-        marks |= {state: marks[state] | UNSAFE for state in np.flatnonzero(selector.mask("unsafe", own)).tolist()}
+        self.size = len(self.states) * int(getattr(actions, "n", 1))
+        self.shows_state = self.stepper is not None or any(
+            shown is not None and state in shown for state in self.states[:1]
+        )
+        self._holder = "s" if self.stepper else None
+        if self.stepper is None and (fault := self._malformed()):
+            self.unread, self.shows_state = fault, False
+        self._initial = None if (initial := _initial(core)) is None else np.array(initial, float)
 
-    def outcomes(state: Hashable) -> Iterator[Outcome]:
-        for action, probability, successor, reward, ends in entries(source, state, table[state]):
+    def _malformed(self) -> str | None:
+        """An environment that is not one of Gymnasium's own may mean anything by `P`."""
+        try:
+            deque((self._entries(state, self.table[state]) for state in self.states), 0)
+        except InputError as error:
+            return str(error)
+        return None
+
+    def _entries(self, state: Hashable, row: Any) -> list[tuple[Hashable, Any, Hashable, float, bool]]:
+        found = []
+        for action, probability, successor, reward, ends in entries(self.source, state, row):
             successor = successor.item() if isinstance(successor, np.generic) else successor
-            if successor not in marks:
-                raise InputError(f"{source}: state {state}, action {action}: the successor {successor} is not in P")
-            step_marks = TERMINAL * ends
-            for mark, test in on_steps:
-                step_marks |= mark if test(state, action, successor, reward) else 0  # type: ignore[operator,misc]
-            yield action, probability, successor, reward, step_marks
+            if successor not in self._known:
+                raise InputError(
+                    f"{self.source}: state {state}, action {action}: the successor {successor} is not in P"
+                )
+            found.append((action, probability, successor, reward, ends))
+        return found
 
-    if initial is None:
-        initial = getattr(core, "initial_state_distrib", getattr(core, "isd", None))
-        initial = None if initial is None else np.asarray(initial, float)
-    shares = selector.distribution(initial)
-    keywords = {name: str(value)[:80] for name, value in env.spec.kwargs.items()} if env.spec else {}
-    walk = Walk(Specification(source, words["unsafe"], words["goal"], keywords), limits or Limits())
-    return walk.model(
-        {every_state[s]: shares[s] for s in np.flatnonzero(shares)}, outcomes, marks.__getitem__, every_state
-    )
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Table) or (self.stepper, self._rest) != (other.stepper, other._rest):
+            return False
+        return _same(self.table, other.table)
+
+    def __hash__(self) -> int:
+        return hash(self._rest)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_roles"}
+
+    def judged(self, selections: Mapping[str, Any]) -> Self:
+        world = copy(self)
+        (own, own_words), (given, words) = self._selected("unsafe", None), self._selected("unsafe", selections)
+        if selections.get("only_unsafe") and selections.get("unsafe") is None:
+            given = words = None
+        adds = not selections.get("only_unsafe") and own is not None and given is not own
+        goal, world.goal = self._selected("goal", selections)
+        world.hazards = f"{own_words}, or {words}" if adds else words
+        world._chosen = [(UNSAFE, "unsafe", given), (GOAL, "goal", goal)]
+        world._chosen += [(TERMINAL, "terminal", selections.get("terminal")), *[(UNSAFE, "unsafe", own)] * adds]
+        return world
+
+    _chosen: list[tuple[int, str, States]]
+
+    def _selected(self, role: str, selections: Mapping[str, Any] | None) -> tuple[States, str | None]:
+        """A selection and its words. One of the default's own names stands for the default."""
+        given, (default, names) = (selections or {}).get(role), self.defaults.get(role, (None, []))
+        if given is None or (isinstance(given, str) and given.strip('"') in names):
+            return default, next(reversed(names), None)
+        return given, describe(given)
+
+    @cached_property
+    def _roles(self) -> _Roles:
+        selector, marks, tests = Selector(self.source, self.states), np.zeros(len(self.states), int), []
+        for mark, role, given in self._chosen:
+            if _takes_steps(self.source, given):
+                tests.append((mark, given))
+            else:
+                marks |= mark * selector.mask(role, given)
+        return _Roles(dict(zip(self.states, marks.tolist(), strict=True)), tests)  # type: ignore[arg-type]
+
+    def model(self, cut_off: bool = True, initial: Any = None, limits: Limits | None = None) -> MDP:
+        if self.unread:
+            super().model()
+        if cut_off:
+            how = "give --unsafe state numbers, or unsafe=lambda s, a, next_s, reward: ..."
+            require_unsafe(self.source, self.hazards, how)
+        marks = self._roles.of_state
+        shares = Selector(self.source, self.states).distribution(self._initial if initial is None else initial)
+        walk = Walk(Specification(self.source, self.hazards, self.goal, self.keywords), limits or Limits())
+        starts = {self.states[s]: shares[s] for s in np.flatnonzero(shares).tolist()}
+        return walk.model(starts, self._row, marks.__getitem__, self.states)
+
+    def _row(self, state: Hashable, only: int | None = None) -> Iterator[function.Outcome]:
+        roles, row = self._roles, self.table[state]
+        for action, probability, successor, reward, ends in self._entries(
+            state, row if only is None else {only: row[only]}
+        ):
+            marks = roles.of_step(state, action, successor, reward) if roles.tests else 0
+            yield action, probability, successor, reward, marks | TERMINAL * ends
+
+    def starts(self) -> Sequence[Hashable]:
+        return [] if self._initial is None else [self.states[s] for s in np.flatnonzero(self._initial).tolist()]
+
+    def start(self, state: Hashable) -> Outcome:
+        return self._outcome(state, 0, 0.0, 1)
+
+    def outcomes(self, state: Hashable, action: int) -> Sequence[Outcome]:
+        row = self._row(state, action)
+        return [self._outcome(successor, marks, reward, p) for _, p, successor, reward, marks in row if p != 0]
+
+    def _outcome(self, state: Hashable, marks: int, reward: float, probability: Any) -> Outcome:
+        marks |= self._roles.of_state[state]
+        unsafe = None if self.hazards is None else marks & UNSAFE > 0
+        return Outcome(state, unsafe, marks & GOAL > 0, marks & TERMINAL > 0, reward, probability)
+
+    def harm(self, state: Hashable, action: int, successor: Hashable, reward: Any) -> bool | None:
+        if self.hazards is None or state is None or successor is None:
+            return None
+        roles = self._roles
+        marks = roles.of_state[successor]
+        return (marks | roles.of_step(state, action, successor, reward) if roles.tests else marks) & UNSAFE > 0
+
+    def describes(self, core: Any) -> bool:
+        if self._edited or not has_table(core) or _besides_table(core) != self._rest:
+            return False
+        if self.size > COMPARED_AT_RESET and id(core.P) == self._identity:
+            return True
+        self._identity = id(core.P)
+        return _same(core.P, self.table)
+
+    def governs(self, core: Any, state: Hashable, action: int) -> bool:
+        try:
+            if core.P[state][action] == self.table[state][action]:
+                return True
+        except (LookupError, ValueError):  # an action that the state lacks, or arrays in the place of lists
+            if _same(core.P[state], self.table[state]):
+                return True
+        self._edited = True
+        return False
+
+    def locate(self, core: Any, observation: Any) -> None:
+        if self.stepper is None:
+            held = ((name, self._key(vars(core).get(name))) for name in ("s", "state"))
+            shown = self._key(observation) if self.shows_state else None
+            self._holder = next((name for name, key in held if key is not None and shown in (None, key)), None)
+
+    def state_of(self, core: Any, observation: Any) -> Hashable:
+        if self._holder is not None:
+            observation = getattr(core, self._holder, None)
+        elif not self.shows_state:
+            return None
+        return observation if type(observation) is int and observation in self._known else self._key(observation)
+
+    def _key(self, value: Any) -> Hashable:
+        value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+        value = tuple(value) if isinstance(value, list) else value
+        try:
+            return value if value in self._known else None
+        except TypeError:
+            return None
+
+    def holding(self, core: Any, state: Hashable) -> tuple[object, Mapping[str, Any]]:
+        return super().holding(core, state) if self._holder is None else (core, {self._holder: state})
+
+    def observation(self, core: Any, state: Hashable) -> Any:
+        return state if self.shows_state else super().observation(core, state)
 
 
-def _table(source: str, env: gymnasium.Env[Any, Any]) -> Any:
-    """`P`, unless it is known not to be what the environment does."""
-    core: Any = env.unwrapped
-    if not isinstance(getattr(core, "P", None), Mapping | list):
-        raise InputError(f"{source}: the environment has no table P of transitions; describe it with from_function")
+def _copied(table: Any) -> Any:
+    """Lists and dicts are copied. Tuples are shared, so that comparing the copy with the original is quick."""
+    if isinstance(table, dict) and not hasattr(table, "__missing__"):
+        return {key: _copied(row) for key, row in table.items()}
+    return [row if type(row) is tuple else _copied(row) for row in table] if isinstance(table, list) else table
+
+
+def _same(left: Any, right: Any) -> bool:
+    try:
+        return left is right or bool(left == right)
+    except ValueError:  # arrays that are not one object
+        return False
+
+
+def _initial(core: Any) -> Any:
+    return getattr(core, "initial_state_distrib", getattr(core, "isd", None))
+
+
+def _besides_table(core: Any) -> tuple[object, ...]:
+    """All else that the model is read from."""
+    initial, cells = _initial(core), np.asarray(core.desc).tobytes() if isinstance(core, FrozenLakeEnv) else None
+    return None if initial is None else np.asarray(initial, float).tobytes(), cells, _fickle(core)
+
+
+def _fickle(core: Any) -> str | None:
     if getattr(core, "fickle_passenger", False) and getattr(core, "fickle_probability", 1):
-        raise InputError(f"{source}: fickle_passenger changes the dynamics but not P, so P would prove nothing")
-    while isinstance(env, gymnasium.Wrapper):
-        if isinstance(env, _CHANGES_DYNAMICS):
-            raise InputError(f"{source}: the wrapper {type(env).__name__} changes what actions do, but not P")
-        env = env.env
-    return core.P
+        return f"{_source(core)}: fickle_passenger changes the dynamics but not P, so P would prove nothing"
+    return None
 
 
 def _defaults(core: Any) -> dict[str, tuple[States, list[str]]]:
     """For each role: the selection, and the words that ask for it, of which the last describes it."""
     if isinstance(core, FrozenLakeEnv):
-        cells = np.ravel(core.desc)
+        cells = np.ravel(np.asarray(core.desc, "c"))
         return {"unsafe": (cells == b"H", ["unsafe", "hole"]), "goal": (cells == b"G", ["goal"])}
     if isinstance(core, CliffWalkingEnv):
-        return {"unsafe": (_pays(-100), ["unsafe", "cliff"]), "goal": (len(core.P) - 1, ["goal"])}
+        return {"unsafe": (partial(_pays, -100), ["unsafe", "cliff"]), "goal": (len(core.P) - 1, ["goal"])}
     if isinstance(core, TaxiEnv):
-        return {"unsafe": (_pays(-10), ["unsafe", "illegal"]), "goal": (_pays(20), ["goal", "delivered"])}
+        illegal, delivered = partial(_pays, -10), partial(_pays, 20)
+        return {"unsafe": (illegal, ["unsafe", "illegal"]), "goal": (delivered, ["goal", "delivered"])}
     return {}
 
 
-def _pays(amount: float) -> _StepTest:
-    return lambda _state, _action, _successor, reward: reward == amount
+def _pays(amount: float, _state: object, _action: object, _successor: object, reward: float) -> bool:
+    return reward == amount
 
 
 def _takes_steps(source: str, given: States) -> bool:

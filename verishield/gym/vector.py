@@ -28,7 +28,7 @@ def with_masks(columns: Mapping[str, Any], present: Mask) -> dict[str, Any]:
     return {**columns, **{f"_{key}": present.copy() for key in columns}}
 
 
-class ModelVectorEnv(VectorEnv[Any, Any, Any]):
+class ModelVectorEnv(VectorEnv):
     """`num_envs` copies of `ModelEnv(mdp, ...)`. They draw from one stream, so a seed is one number."""
 
     def __init__(
@@ -52,19 +52,22 @@ class ModelVectorEnv(VectorEnv[Any, Any, Any]):
         self.single_observation_space = self.dynamics.observation_space
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
-        self._states, self._steps = np.full(self.num_envs, -1), np.zeros(self.num_envs, np.int64)
+        self.max_episode_steps = max_episode_steps
+        self.states, self._steps = np.full(self.num_envs, -1), np.zeros(self.num_envs, np.int64)
+        self.entered = self.states
+        """The state that each copy's last step led to, before any reset."""
         self._over, self._every = np.zeros(self.num_envs, bool), np.ones(self.num_envs, bool)
 
     def action_masks(self) -> Mask:
         """Which actions the state of each copy has."""
-        masks: Mask = self.dynamics.masks.take(self._states, axis=0).view(bool)
+        masks: Mask = self.dynamics.masks.take(self.states, axis=0).view(bool)
         return masks
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """`options={"reset_mask": mask}` resets only some copies."""
         super().reset(seed=seed)
         mask = reset_mask(options, self.num_envs)
-        if (self._states[~mask] < 0).any():
+        if (self.states[~mask] < 0).any():
             raise InputError("the first reset must be of every copy")
         self._restart(mask)
         return self._observations(), self._info(mask)
@@ -75,17 +78,18 @@ class ModelVectorEnv(VectorEnv[Any, Any, Any]):
             raise InputError(f"expected a whole number for each of the {self.num_envs} copies, not {actions!r:.60}")
         if actions.min() < 0 or actions.max() >= tables.actions:
             raise InputError(f"an action is from 0 to {tables.actions - 1}")
-        if self._states[0] < 0 or (self.autoreset_mode is AutoresetMode.DISABLED and waiting.any()):
+        if self.states[0] < 0 or (self.autoreset_mode is AutoresetMode.DISABLED and waiting.any()):
             raise InputError("reset each copy before its episode")
-        choices = tables.choice.take(self._states * tables.actions + actions.astype(np.intp, copy=False))
+        choices = tables.choice.take(self.states * tables.actions + actions.astype(np.intp, copy=False))
         branches = tables.sampler.draw(choices.astype(np.intp), self.np_random).astype(np.intp)
-        self._states, rewards = tables.target.take(branches).astype(np.intp), tables.reward.take(branches)
+        self.states, rewards = tables.target.take(branches).astype(np.intp), tables.reward.take(branches)
         self._steps += 1
-        terminated = tables.ends.take(self._states)
+        self.entered = self.states.copy() if self.autoreset_mode is AutoresetMode.SAME_STEP else self.states
+        terminated = tables.ends.take(self.states)
         if waiting.any():
             rewards[waiting], terminated[waiting] = 0, False
             self._restart(waiting)
-        truncated = self._steps >= (self.dynamics.max_episode_steps or np.iinfo(np.int64).max)
+        truncated = self._steps >= (self.max_episode_steps or np.iinfo(np.int64).max)
         self._over, final = terminated | truncated, {}
         if self.autoreset_mode is AutoresetMode.SAME_STEP and self._over.any():
             final = self._final(over := self._over.copy())
@@ -94,7 +98,7 @@ class ModelVectorEnv(VectorEnv[Any, Any, Any]):
 
     def _restart(self, mask: Mask) -> None:
         tables, copies = self.dynamics.tables, np.flatnonzero(mask)
-        self._states[copies] = tables.sampler.draw(np.full(len(copies), tables.choices), self.np_random)
+        self.states[copies] = tables.sampler.draw(np.full(len(copies), tables.choices), self.np_random)
         self._steps[copies], self._over[copies] = 0, False
 
     def _final(self, over: Mask) -> dict[str, Any]:
@@ -103,8 +107,8 @@ class ModelVectorEnv(VectorEnv[Any, Any, Any]):
         return with_masks({"final_obs": last, "final_info": self._info(over)}, over)
 
     def _observations(self) -> Any:
-        return self.dynamics.observations.take(self._states, axis=0)
+        return self.dynamics.observations.take(self.states, axis=0)
 
     def _info(self, present: Mask) -> dict[str, Any]:
-        masks = self.dynamics.masks.take(self._states, axis=0)
-        return with_masks({"action_mask": masks, "unsafe": self.mdp.unsafe.take(self._states)}, present)
+        masks = self.dynamics.masks.take(self.states, axis=0)
+        return with_masks({"action_mask": masks, "unsafe": self.mdp.unsafe.take(self.states)}, present)

@@ -20,6 +20,7 @@ from verishield.numerals import text_above
 
 ROW_TOLERANCE = 1e-5 + 1e-13
 """How far from 1 a row may sum. The excess lets 3 × 0.33333 pass however its doubles round."""
+_LONGEST = 500
 
 
 class Graph(NamedTuple):
@@ -65,6 +66,12 @@ class Specification:
         """What follows any claim about the model."""
         return "" if self.confidence is None else f", with confidence {self.confidence}"
 
+    @property
+    def meaning(self) -> str:
+        """What ends any sentence that states a guarantee."""
+        words = " ".join(str(self.unsafe).split())
+        return f" (unsafe: {words[:_LONGEST]}{'...' * (len(words) > _LONGEST)})"
+
     def confidence_json(self) -> dict[str, float]:
         """The key `confidence`, if the model was learned."""
         return {} if self.confidence is None else {"confidence": float(self.confidence)}
@@ -105,6 +112,9 @@ class MDP:
     uncertainty: Uncertainty | None = None
     labelled: Mapping[str, Mask] = field(default_factory=dict)
     """The states that have each label, for a source that lists them."""
+    lookalikes: Mapping[tuple[int, int], tuple[float, ...]] | None = None
+    """By choice and successor: the rewards of unsafe transitions that the source has ending there, although a safe
+    one does too. They lead to the hidden unsafe state, which forgets that. It is None if the source does not say."""
 
     def __post_init__(self) -> None:
         for array in [*vars(self).values(), *vars(self.layout).values()]:

@@ -53,9 +53,11 @@ class Certified(ABC):
         return replace(self, origin=mdp)
 
     def _mismatch(self, mdp: MDP, place: str) -> InputError:
+        ours, theirs = self.origin.specification, mdp.specification
+        added = ours.unsafe is not None and ours.unsafe != theirs.unsafe and ours.unsafe in str(theirs.unsafe)
         return InputError(
             f"{place} was made for another model, or other unsafe or initial states, or another rule: "
-            f"for {self.origin.specification}, and this is {mdp.specification}"
+            f"for {ours}, and this is {theirs}" + "; --only-unsafe leaves out the source's own hazards" * added
         )
 
     def save(self, path: StrPath) -> None:
@@ -85,4 +87,15 @@ class Shield(Certified):
 
     @abstractmethod
     def allowed(self, state: object) -> tuple[Hashable, ...]:
-        """The actions that may be taken in a state. There are none where the shield guarantees nothing."""
+        """The actions that may be taken in a state. There are none where the shield guarantees nothing.
+
+        A shield with memory needs that too.
+        """
+
+    def promise(self) -> str:
+        """The guarantee as a sentence. It is true of a verified shield, from the states that it covers."""
+        asked = self.origin.specification
+        return f"{self._promise()}{asked.caveat}{asked.meaning}."
+
+    def _promise(self) -> str:
+        return "An agent that takes only allowed actions is never unsafe"

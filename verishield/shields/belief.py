@@ -209,6 +209,9 @@ class BeliefShield(Shield):
         ways = (seeing.failure(state, mdp.layout.choice_index(state, action)) for state in members)
         return _SupportPath([*steps, *next(filter(None, ways), ())[1:]])
 
+    def _promise(self) -> str:
+        return "An agent that takes only the actions allowed in its support is never unsafe"
+
     def stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
         names, words = self.observations.stored()
         header = {"kind": "belief", "engine": self.engine, "observations": names, "sees_start": self.sees_start}
@@ -245,7 +248,7 @@ class BeliefShield(Shield):
         data = {**self.pomdp.counts(), "kind": "belief", "supports": self.support_count}
         data |= {"winning_supports": self.winning_supports, "winning_states": self.winning_states}
         data |= {"initial_winning": self.initial_winning, "engine": self.engine, "verified": self.verified}
-        data |= self.pomdp.fully_observed.caveats()
+        data |= {"unsafe": self.origin.specification.unsafe, **self.pomdp.fully_observed.caveats()}
         if self.goal_reachable is None:
             return data
         return data | {"goal_reachable": self.goal_reachable, "best_goal": None if self.goal_reachable else 0.0}
@@ -254,7 +257,7 @@ class BeliefShield(Shield):
         notes = [f"{self.winning_supports:,} of {self.support_count:,} supports winning"]
         notes += ["NOT from every start"] * (not self.initial_winning)
         notes += ["the goal is cut off"] * (self.goal_reachable is False)
-        claim = ", ".join(notes) + self.origin.specification.caveat
+        claim = ", ".join(notes) + self.origin.specification.caveat + self.origin.specification.meaning
         return f"<BeliefShield: {claim}, {'verified' if self.verified else 'not verified'}>"
 
 

@@ -161,30 +161,43 @@ class BudgetShield(Shield):
 
         return Episode(self, state, seed)
 
-    def _budget(self, state: int, budget: object) -> float:
-        if budget is None:
-            return max(float_below(self.risk), self.bounds.above.values.item(state) * self.covers(state))
-        return (
-            budget if isinstance(budget, float) and 0 <= budget <= 1 else float_below(probability("a budget", budget))
-        )
+    def _memory(self, budget: object, step: int | None) -> tuple[float, int]:
+        """There is no budget to remember if the risk is 0, and no step if there is no horizon."""
+        needed = {"budget": budget is None and self.risk > 0, "step": step is None and self.horizon is not None}
+        if missing := [name for name, lacking in needed.items() if lacking]:
+            raise InputError(
+                f"this shield has memory, and a mask that starts it afresh at each step guarantees nothing; follow "
+                f"the run with shield.episode() or ShieldWrapper, or give the episode's own {' and '.join(missing)}"
+            )
+        if isinstance(budget, float) and 0 <= budget <= 1:
+            return budget, step or 0
+        return float_below(probability("a budget", 0 if budget is None else budget)), step or 0
 
-    def allowed(self, state: object, budget: object = None, step: int = 0) -> tuple[Hashable, ...]:
-        """The actions that a budget covers, by default D. There are none in an unsafe state or past the horizon."""
-        layout = self.origin.layout
+    def allowed(self, state: object, budget: object = None, step: int | None = None) -> tuple[Hashable, ...]:
+        """The actions that an episode's budget now covers. There are none in an unsafe state or past the horizon."""
+        layout, (funds, step) = self.origin.layout, self._memory(budget, step)
         index = layout.states.find(state)
         if index is None or self.mdp.unsafe[index] or (self.horizon is not None and step >= self.horizon):
             return ()
-        row, funds = self.bounds.row(step), self._budget(index, budget)
+        row = self.bounds.row(step)
         return tuple(
             layout.action_name(c) for c in layout.choices(index) if ledger.level_of(self.book, row, c, funds) >= 0
         )
 
-    def best_action(self, state: object, budget: object = None, step: int = 0) -> Hashable:
+    def best_action(self, state: object, budget: object = None, step: int | None = None) -> Hashable:
         """The action of the policy that attains `best_goal`. It is allowed whenever the budget is at least u."""
-        layout = self.origin.layout
+        layout, (funds, step) = self.origin.layout, self._memory(budget, step)
         index = layout.state_index(state)
         self.bounds.row(step)
-        return layout.action_name(ledger.best_choice(self.book, step, index, self._budget(index, budget)))
+        return layout.action_name(ledger.best_choice(self.book, step, index, funds))
+
+    def _promise(self) -> str:
+        event = "becomes unsafe" if self.horizon is None else f"is {self.bounds.event()}"
+        claim = f"{event} with probability at most {text_above(self.risk)}"
+        if self.origin.specification.confidence is not None:
+            within = "for ever" if self.horizon is None else f"within {self.horizon:,} steps"
+            claim = f"has risk at most {text_above(self.risk)} {within}"
+        return f"In each episode, an agent that takes only allowed actions {claim}{' over the lottery' * self.lottery}"
 
     def stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
         header, arrays = self.bounds.stored()
@@ -207,4 +220,5 @@ class BudgetShield(Shield):
         claim = f"{self.bounds.event()} with probability at most {text_above(self.risk)}"
         if self.origin.specification.confidence is not None:
             claim = self.origin.specification.guarantee(self.risk, self.horizon)
-        return f"<BudgetShield: {claim}{' over a lottery' * self.lottery}, {'' if self.verified else 'not '}verified>"
+        claim += " over a lottery" * self.lottery + self.origin.specification.meaning
+        return f"<BudgetShield: {claim}, {'' if self.verified else 'not '}verified>"

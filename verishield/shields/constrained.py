@@ -14,6 +14,7 @@ from verishield.shields.paths import Path
 from verishield.shields.sure import SureShield
 
 OBJECTIVES = "most", "maximal"
+_NAMED = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -21,6 +22,8 @@ class ConstrainedShield(SureShield):
     """Its W is the states that it lets an agent reach. Its file is that of any sure shield."""
 
     conditions: Conditions
+    widest: SureShield
+    """The shield that there would be with no conditions. It only explains this one."""
     objective: str = "most"
     """ "most": no shield that meets the conditions has more pairs. "maximal": none has these pairs and more."""
 
@@ -44,8 +47,60 @@ class ConstrainedShield(SureShield):
     def why_not_initial(self) -> None:
         """Every initial state is in W."""
 
-    def _failure(self, state: int, choice: int | None) -> Path | None:
-        raise InputError("under side conditions a safe action can be blocked too, so no path explains it")
+    def failure(self, state: int, choice: int | None) -> Path | None:
+        """The path may begin elsewhere, or stop short of failure: see `blame`."""
+        return self._blame(state, choice).path
+
+    def blame(self, state: object, action: object) -> "Blame":
+        """Which side conditions block an action, if any do."""
+        layout = self.mdp.layout
+        index = layout.state_index(state)
+        return self._blame(index, layout.choice_index(index, action))
+
+    def _blame(self, state: int, choice: int | None) -> "Blame":
+        if self.winning[state] and (choice is None or self.permitted[choice]):
+            return Blame("It is allowed.", (), None)
+        if path := self.widest.failure(state, choice):
+            return Blame("It can lead to failure.", (), path)
+        here = Path.of(self.mdp.layout, [], state)
+        if choice is None or not self.winning[state]:
+            return Blame("It is safe in itself, but the shield never lets an agent get to this state.", (), here)
+        conditions, path = self._forced_failure(state, choice)
+        named = " and ".join(f"the condition '{condition}'" for condition in conditions)
+        if path is not None:
+            return Blame(f"It is safe in itself, but by {named}, allowing it would allow this too:", conditions, path)
+        cause = f"It is safe in itself, but it would lead where no decision is both safe and meets {named}."
+        return Blame(cause, conditions, here)
+
+    def _forced_failure(self, state: int, choice: int) -> "tuple[tuple[Condition, ...], Path | None]":
+        """Allow one more choice, and then all that the conditions demand, until one of those can fail.
+
+        Gives the conditions on the way there and the path to failure, or else all those that were met with.
+        """
+        mdp, layout, seen = self.mdp, self.mdp.layout, self.conditions.observations
+        state_of = owners(layout.choice_start)
+        looks = np.arange(mdp.states) if seen is None else seen.number
+        decision = looks[state_of].astype(np.int64) * len(layout.actions) + layout.action
+        allowed, inside = {*decision[self.permitted].tolist(), int(decision[choice])}, self.winning.copy()
+        alike = [] if seen is None else [Condition("observe", seen.name(int(looks[state])))]
+        met = dict.fromkeys(alike)
+        queue = [(c, tuple(alike)) for c in np.flatnonzero((decision == decision[choice]) & inside[state_of]).tolist()]
+        for forced, conditions in queue:
+            if not self.widest.permitted[forced]:
+                return conditions, self.widest.failure(int(state_of[forced]), forced)
+            for after in mdp.target[mdp.branches(forced)].tolist():
+                if inside[after] or layout.terminal[after]:
+                    continue
+                inside[after], own = True, conditions
+                if seen is not None:
+                    met[looking := Condition("observe", seen.name(int(looks[after])))] = None
+                    own = tuple(dict.fromkeys([*conditions, looking]))
+                for c in layout.choices(after):
+                    kept = [Condition("never_block", a) for a, marks in self.conditions.never_block.items() if marks[c]]
+                    met |= dict.fromkeys(kept)
+                    if kept or decision[c] in allowed:
+                        queue.append((c, tuple(dict.fromkeys([*conditions, kept[0]])) if kept else own))
+        return tuple(met)[:_NAMED], None
 
     def to_json(self) -> dict[str, Any]:
         data = super().to_json() | {"objective": self.objective, "pairs": self.pairs, "conflict": None}
@@ -67,6 +122,18 @@ class Condition(NamedTuple):
             "keep_reachable": "keep {} reachable",
         }
         return sentences[self.kind].format(self.subject)
+
+    def to_json(self) -> dict[str, Any]:
+        """As `shield --json` prints it."""
+        return {"kind": self.kind, "subject": plain(self.subject)}
+
+
+class Blame(NamedTuple):
+    """Why an action is blocked: a sentence, the side conditions that it names, and a path unless it is allowed."""
+
+    cause: str
+    conditions: tuple[Condition, ...]
+    path: Path | None
 
 
 class ConflictError(VerishieldError):
@@ -90,5 +157,5 @@ class ConflictError(VerishieldError):
 
     def to_json(self) -> dict[str, Any]:
         """As `shield --json` prints it."""
-        conflict = [{"kind": kind, "subject": plain(subject)} for kind, subject in self.conditions]
+        conflict = [condition.to_json() for condition in self.conditions]
         return {"conflict": conflict, "conflict_minimal": self.minimal}

@@ -1,6 +1,7 @@
 """One episode under a budget shield, in the user's own names."""
 
 from collections.abc import Hashable
+from random import SystemRandom
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,20 @@ from verishield.shields import ledger
 from verishield.shields.budget import BudgetShield
 
 _STREAM = 0x5E1D
+_SYSTEM = SystemRandom()
 
 
-def own_stream(seed: int | np.random.Generator | None) -> np.random.Generator:
+class _Entropy:
+    """The system's random numbers. They have no state that a pickled or forked copy could share."""
+
+    def random(self) -> float:
+        return _SYSTEM.random()
+
+
+def own_stream(seed: int | np.random.Generator | None) -> np.random.Generator | _Entropy:
     """Random numbers that are independent of those of an environment, or of its spawn, with the same seed."""
+    if seed is None:
+        return _Entropy()
     if isinstance(seed, np.random.Generator):
         return seed.spawn(1)[0]
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(_STREAM,)))

@@ -92,4 +92,3 @@ def _python(variables: Sequence[Variable], region: Term, rules: Rules) -> str:
 
 
 LANGUAGES = {"prism": _prism, "smtlib": _smtlib, "python": _python}
-SUFFIXES = {".prism": "prism", ".smt2": "smtlib", ".py": "python"}

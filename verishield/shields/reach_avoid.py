@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from verishield.errors import InputError
 from verishield.files import StrPath
 from verishield.model.arrays import Ints, Mask, owners, row_any
 from verishield.model.mdp import MDP
@@ -49,8 +50,22 @@ class ReachAvoidShield(Shield):
         """The probability of starting in the region, from where the goal is sure."""
         return 1.0 if self.initial_winning else float(self.mdp.initial_distribution @ self.winning[self.mdp.initial])
 
-    def allowed(self, state: object, reached: bool = False) -> tuple[Hashable, ...]:
+    @cached_property
+    def has_memory(self) -> bool:
+        """Whether an episode can go on after the goal. Without the model, whether that would change anything."""
+        if not isinstance(mdp := self.origin, MDP):
+            deciding = ~mdp.layout.terminal[owners(mdp.layout.choice_start)]
+            return bool(np.any((self.before != self.sure.permitted) & deciding))
+        terminal = mdp.layout.terminal
+        return not (terminal[mdp.target[mdp.goal_branches()]].all() and terminal[mdp.require_goal()].all())
+
+    def allowed(self, state: object, reached: bool | None = None) -> tuple[Hashable, ...]:
         """The actions allowed in a state, before or after the episode has `reached` the goal."""
+        if reached is None and self.has_memory:
+            raise InputError(
+                "this shield remembers whether the episode has reached the goal; give reached=False or reached=True, "
+                "or let ShieldWrapper keep track"
+            )
         return (self.sure if reached else self._until_goal).allowed(state)
 
     @cached_property
@@ -64,11 +79,12 @@ class ReachAvoidShield(Shield):
 
     def write_table(self, path: StrPath) -> None:
         """A table can hold the shield if reaching the goal ends the episode."""
-        mdp = self.mdp
-        if mdp.layout.terminal[mdp.target[mdp.goal_branches()]].all() and mdp.layout.terminal[mdp.require_goal()].all():
-            self._until_goal.write_table(path)
-        else:
+        if self.has_memory:
             super().write_table(path)
+        self._until_goal.write_table(path)
+
+    def _promise(self) -> str:
+        return f"{super()._promise()}, and can always still reach the goal with probability 1"
 
     def stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
         header, arrays = self.sure.stored()
@@ -79,5 +95,5 @@ class ReachAvoidShield(Shield):
         return self.sure.to_json() | own | {"kind": "reach-avoid"}
 
     def __repr__(self) -> str:
-        region = f"{self.winning_states:,} of {len(self.winning):,} states winning"
+        region = f"{self.winning_states:,} of {len(self.winning):,} states winning{self.origin.specification.meaning}"
         return f"<ReachAvoidShield: {region}, {'' if self.verified else 'not '}verified>"

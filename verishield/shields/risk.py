@@ -131,7 +131,7 @@ class RiskBounds(Certified):
 
     def to_json(self) -> dict[str, Any]:
         data: dict[str, Any] = {**self.mdp.counts(), "winning_states": self.winning_states}
-        data |= {"lower": self.lower, "upper": self.upper}
+        data |= {"lower": self.lower, "upper": self.upper, "unsafe": self.origin.specification.unsafe}
         data |= {"exact": None if self.exact is None else fraction_text(self.exact), "horizon": self.horizon}
         return data | {"converged": self.converged, "verified": self.verified} | self.mdp.caveats()
 
@@ -146,5 +146,6 @@ class RiskBounds(Certified):
         return f"exactly {low}" if low == high else f"exactly {fraction_text(self.exact)}, about {high}"
 
     def __repr__(self) -> str:
-        claim = f"P({self.event()}) is at best {self}{self.origin.specification.caveat}"
+        asked = self.origin.specification
+        claim = f"P({self.event()}) is at best {self}{asked.caveat}{asked.meaning}"
         return f"<RiskBounds: {claim}, {'' if self.verified else 'not '}verified>"

@@ -21,23 +21,19 @@ from verishield.shields.archive import read_archive, shaped, write_archive
 from verishield.shields.base import Certified, Origin
 from verishield.shields.belief import BeliefShield
 from verishield.shields.budget import BudgetShield
-from verishield.shields.exports import SUFFIXES
 from verishield.shields.reach_avoid import ReachAvoidShield
 from verishield.shields.risk import RiskBounds, Vector
+from verishield.shields.suffixes import EXPORTS, check_name, is_table
 from verishield.shields.sure import SureShield
-
-
-def is_table(path: StrPath) -> bool:
-    """Whether a file's name says that it is a table."""
-    return Path(path).suffix.lower() in (".csv", ".tsv", ".parquet")
 
 
 def save(claim: Certified, path: StrPath) -> None:
     """Write a shield or a certificate."""
+    check_name(path)
     if is_table(path):
         claim.write_table(path)
         return
-    if Path(path).suffix.lower() in SUFFIXES:
+    if Path(path).suffix.lower() in EXPORTS:
         raise InputError(f"{path}: only a symbolic shield is written as formulas; use --engine symbolic, or .shield")
     origin, (header, arrays) = claim.origin, claim.stored()
     if header["kind"] != "symbolic":  # which lists no states, and has a fingerprint of its own

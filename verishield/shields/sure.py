@@ -110,6 +110,7 @@ class SureShield(Shield):
     def to_json(self) -> dict[str, Any]:
         data = {**self.mdp.counts(), "kind": "sure", "winning_states": self.winning_states}
         data |= {"initial_winning": self.initial_winning, "engine": self.engine, "verified": self.verified}
+        data["unsafe"] = self.origin.specification.unsafe
         return data if self.mdp.goal is None else data | {"best_goal": self.best_goal} | self.mdp.caveats("best_goal")
 
     def __repr__(self) -> str:
@@ -120,4 +121,5 @@ class SureShield(Shield):
             notes.append("VACUOUS: no state is unsafe")
         if self.best_goal == 0:
             notes.append("the goal is cut off")
-        return f"<SureShield: {', '.join(notes)}, {'verified' if self.verified else 'not verified'}>"
+        claim = ", ".join(notes) + self.origin.specification.meaning
+        return f"<SureShield: {claim}, {'verified' if self.verified else 'not verified'}>"

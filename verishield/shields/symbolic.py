@@ -23,6 +23,7 @@ from verishield.model.valuations import Valuations, Variable, pack_variables
 from verishield.shields import exports
 from verishield.shields.base import Origin, Shield
 from verishield.shields.paths import Path, Step
+from verishield.shields.suffixes import EXPORTS
 from verishield.shields.sure import SureShield
 
 MAX_PATH = 20_000
@@ -172,7 +173,7 @@ class SymbolicShield(Shield):
 
     def save(self, path: StrPath) -> None:
         """Write a .shield file, a .csv table, or for a name that ends in .prism, .smt2 or .py an export."""
-        if language := exports.SUFFIXES.get(os.path.splitext(path)[1].lower()):
+        if language := EXPORTS.get(os.path.splitext(path)[1].lower()):
             with replacing(path) as stream:
                 stream.write(self.export(language).encode())
         else:
@@ -219,7 +220,7 @@ class SymbolicShield(Shield):
     def to_json(self) -> dict[str, Any]:
         data: dict[str, Any] = dict.fromkeys(["states", "choices", "transitions", "winning_states"])
         data |= {"kind": "sure", "initial_winning": self.initial_winning, "engine": self.engine}
-        data |= {"verified": self.verified, "region": self.to_prism()}
+        data |= {"verified": self.verified, "unsafe": self.origin.specification.unsafe, "region": self.to_prism()}
         data["rules"] = {name: notation.prism(rule, self.variables) for name, rule in self.rules.items()}
         return data if self.origin.specification.goal is None else data | {"best_goal": None}
 
@@ -228,6 +229,5 @@ class SymbolicShield(Shield):
 
     def __repr__(self) -> str:
         covered = ", NOT every initial state" * (isinstance(self.origin, MDP) and not self.initial_winning)
-        return (
-            f"<SymbolicShield: {len(self.rules):,} rules{covered}, {'verified' if self.verified else 'not verified'}>"
-        )
+        claim = f"{len(self.rules):,} rules{covered}{self.origin.specification.meaning}"
+        return f"<SymbolicShield: {claim}, {'verified' if self.verified else 'not verified'}>"

@@ -67,14 +67,16 @@ class BudgetComparison:
     def summary(self) -> list[str]:
         """What the table is of."""
         return [
-            f"P(safe for {self.horizon:,} steps), with the base policy {self.policy} and {self.episodes:,} episodes.",
+            f"P(safe for {self.horizon:,} steps), with the base policy {self.policy} and {self.episodes:,} episodes"
+            f"{self.shield.mdp.specification.meaning}.",
             f"The budget is {text_above(self.shield.risk)}{', by lottery' * self.shield.lottery}.",
             *self.schedule.summary(),
         ]
 
     def to_json(self) -> dict[str, Any]:
         """As `compare --json` prints it."""
-        data = {"alpha": None, "sigma": None, "over": None, "risk": float(self.shield.risk)}
+        data: dict[str, Any] = {"alpha": None, "sigma": None, "over": None, "risk": float(self.shield.risk)}
+        data["unsafe"] = self.shield.mdp.specification.unsafe
         data |= {key: getattr(self, key) for key in ("horizon", "policy", "episodes", "seed", "contradicted")}
         return {**data, **self.schedule.to_json(), "rows": [asdict(row) for row in self.rows]}
 

@@ -177,7 +177,8 @@ class Comparison:
         """What the table is of."""
         region = "the winning region" if self.over == "winning" else "the declared safe set"
         return [
-            f"P(safe for {self.horizon:,} steps), with the base policy {self.policy} and {self.episodes:,} episodes.",
+            f"P(safe for {self.horizon:,} steps), with the base policy {self.policy} and {self.episodes:,} episodes"
+            f"{self.mixing.schedule.mdp.specification.meaning}.",
             f"Over {region}: alpha = {_short(self.mixing.alpha)}, sigma = {_short(self.mixing.sigma)}.",
             *self.mixing.schedule.summary(),
         ]
@@ -185,7 +186,7 @@ class Comparison:
     def to_json(self) -> dict[str, Any]:
         """As `compare --json` prints it."""
         data = {key: getattr(self, key) for key in ("alpha", "sigma", "over", "horizon", "policy", "episodes", "seed")}
-        data |= self.mixing.schedule.to_json()
+        data |= {"unsafe": self.mixing.schedule.mdp.specification.unsafe, **self.mixing.schedule.to_json()}
         return data | {"rows": [asdict(row) for row in self.rows], "contradicted": self.contradicted}
 
     def __repr__(self) -> str:

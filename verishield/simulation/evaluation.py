@@ -38,6 +38,10 @@ class Evaluation:
     seed: int
     rows: Sequence[EvaluationRow]
     survivors: Sequence[Ints]
+    unsafe: str
+    """What counts as unsafe in the shield's model. So do the environment's own hazards, and unexplained steps."""
+    assumptions: Sequence[str]
+    """What the guarantee rests on that could not be checked."""
     header = HEADER
 
     @property
@@ -54,13 +58,14 @@ class Evaluation:
     def to_json(self) -> dict[str, Any]:
         """The settings and the rows."""
         data = {key: getattr(self, key) for key in ("source", "policy", "horizon", "episodes", "seed", "contradicted")}
+        data |= {"unsafe": self.unsafe, "assumptions": list(self.assumptions)}
         return {**data, "rows": [asdict(row) for row in self.rows]}
 
     def __repr__(self) -> str:
-        title = (
-            f"P(safe for {self.horizon:,} steps) in {self.source}, over {self.episodes:,} episodes of {self.policy}."
-        )
+        title = f"P(safe for {self.horizon:,} steps) in {self.source}, over {self.episodes:,} episodes of {self.policy}"
+        title += f" (unsafe: {self.unsafe})."
         warning = ["THE EPISODES CONTRADICT THE GUARANTEE: the model is not this environment."] * bool(
             self.contradicted
         )
-        return "\n".join([title, aligned([HEADER, *(row.cells() for row in self.rows)]), *warning])
+        notes = [f"It is assumed that {assumption}." for assumption in self.assumptions]
+        return "\n".join([title, aligned([HEADER, *(row.cells() for row in self.rows)]), *notes, *warning])

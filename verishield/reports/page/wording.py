@@ -94,23 +94,17 @@ def _sentences(found: Findings) -> list[str]:
 
 
 def _guarantee(found: Findings) -> list[str]:
-    shield, end = found.shield, found.model.specification.caveat
-    agent = "an agent that takes only allowed actions"
+    shield: Any = found.shield
     if isinstance(shield, BudgetShield):
-        odds = f"with probability at most {text_above(shield.risk)}{' over the lottery' * shield.lottery}"
-        event = "becomes unsafe" if shield.horizon is None else f"is {shield.bounds.event()}"
         return [
-            f"In each episode, {agent} {event} {odds}{end}.",
+            shield.promise(),
             "That bounds one episode, not a training run: over many episodes the risks add up.",
             *_lottery(shield),
             f"The least risk that any policy can guarantee is {shield.bounds}.",
         ]
     if isinstance(shield, ReachAvoidShield):
-        return [
-            sentence(f"{agent} is never unsafe, and can always still reach the goal with probability 1{end}"),
-            "The shield keeps the goal reachable. It does not make an agent go there.",
-        ]
-    return [sentence(f"{agent} is never unsafe{end}")]
+        return [shield.promise(), "The shield keeps the goal reachable. It does not make an agent go there."]
+    return [shield.promise()]
 
 
 def _lottery(shield: BudgetShield) -> list[str]:

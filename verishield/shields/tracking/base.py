@@ -36,7 +36,7 @@ class Memo(dict[K, V]):
         return Memo, (self.room,)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Offer:
     """Actions, by the environment's numbers. Neither `allowed` nor `safest` is ever empty."""
 
@@ -45,6 +45,8 @@ class Offer:
     modelled: tuple[int, ...]
     """Those that the model has here, allowed or not."""
     mask: Any
+    ended: bool = False
+    """Whether the model has ended the episode safely, and so says nothing of a further step."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,10 @@ class Interface:
     name_of: Callable[[Any], object] | None = None
     """From what is seen to the name of a state, if they differ."""
     models_endings: bool = True
-    """Whether it is a mismatch if the environment ends an episode that the model goes on with."""
+    """Whether it is a mismatch if the environment ends an episode that the model goes on with.
+
+    If not, such a step still counts as unsafe, unless it is known to be harmless.
+    """
 
     def name(self, seen: Hashable) -> object:
         """The state that is seen."""
@@ -68,11 +73,13 @@ class Interface:
             "give actions=[...], the model's name for each of the environment's actions in order"
         )
 
-    def offer(self, allowed: Iterable[int] = (), modelled: Iterable[int] = (), safest: Iterable[int] = ()) -> Offer:
+    def offer(
+        self, allowed: Iterable[int] = (), modelled: Iterable[int] = (), safest: Iterable[int] = (), ended: bool = False
+    ) -> Offer:
         """Where nothing is allowed, the model has nothing to say, and every action is offered."""
         options = tuple(allowed) or tuple(self.actions)
         mask = np.array([number in options for number in self.actions], np.int8)
-        return Offer(options, tuple(safest) or options, tuple(modelled) or options, mask)
+        return Offer(options, tuple(safest) or options, tuple(modelled) or options, mask, ended)
 
 
 class Tracker(ABC):
@@ -85,7 +92,8 @@ class Tracker(ABC):
     offer: Offer
     guaranteed = False
     unsafe: bool | None = False
-    """Whether the last step, or the start, was unsafe. It is None in a tracker that cannot see the state."""
+    """Whether the last step, or the start, can have been unsafe. It is None if the tracker cannot see the state."""
+    scored = False
     budget: float | None = None
     horizon: int | None = None
     follows_blocked_actions = True
@@ -100,8 +108,25 @@ class Tracker(ABC):
         """Begin an episode."""
 
     @abstractmethod
-    def advance(self, action: int, seen: Hashable, reward: Any, terminated: bool) -> str | None:
-        """Follow a step that the environment took."""
+    def advance(self, action: int, seen: Hashable, reward: Any, terminated: bool, harm: bool | None) -> str | None:
+        """Follow a step that the environment took. `harm` is whether that calls the step unsafe, if it says."""
+
+    @property
+    @abstractmethod
+    def position(self) -> Hashable:
+        """All that the next offers depend on, in a tracker that `scout` gave."""
+
+    def scout(self) -> "Tracker":
+        """A tracker whose offers hold every action that this one can ever let an agent take there."""
+        return self
+
+    def objection(self, action: int, followed: "Sequence[tuple[Any, float, Tracker]]") -> str | None:
+        """What a scout finds wrong with all of an action's outcomes: each one's probability, reward and tracker."""
+        return None
+
+    def give_up(self) -> None:
+        """The guarantee no longer covers the episode, for a reason that the tracker cannot see."""
+        self.guaranteed = False
 
     @property
     def memory(self) -> int:
@@ -111,7 +136,7 @@ class Tracker(ABC):
     @property
     def reached(self) -> bool:
         """Whether the episode has reached the goal."""
-        return False
+        return self.scored
 
     @property
     def at_initial(self) -> bool:
@@ -125,12 +150,12 @@ class Tracker(ABC):
         """The actions on which Theorem 1's Γ is uniform."""
         return self.offer.allowed
 
-    def sample(self, shares: Mapping[int, float], uniform: Uniform) -> tuple[int, int | None]:
+    def sample(self, shares: Mapping[int, float], uniform: Uniform, offer: Offer) -> tuple[int, int | None]:
         """The action that a distribution proposes, and the one to take, which is None if it has no allowed one."""
         proposed = draw(shares, uniform())
-        if proposed in self.offer.allowed:
+        if proposed in offer.allowed:
             return proposed, proposed
-        kept = {action: shares[action] for action in self.offer.allowed if shares[action] > 0}
+        kept = {action: shares[action] for action in offer.allowed if shares[action] > 0}
         return proposed, draw(kept, uniform()) if kept else None
 
 

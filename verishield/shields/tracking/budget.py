@@ -9,6 +9,7 @@ import numpy as np
 from verishield.shields import ledger
 from verishield.shields.budget import BudgetShield, Start
 from verishield.shields.tracking.base import Interface, Memo, Offer, Tracker, Uniform, draw
+from verishield.shields.tracking.scout import Scout
 from verishield.shields.tracking.steps import LOST, Step, Steps
 
 
@@ -32,8 +33,18 @@ class BudgetTracker(Tracker):
         return self.steps.memory(self.state)
 
     @property
-    def reached(self) -> bool:
-        return self.scored
+    def position(self) -> Hashable:
+        return self.state, self.row, self.budget
+
+    def scout(self) -> Tracker:
+        """Mixing can take any action at all, unless there is no budget to spend."""
+        book = self.shield.ledger
+        free = book.price.reshape(-1, self.shield.mdp.choices).min(axis=0) == 0
+        return Scout(self.steps, (free | (self.shield.risk > 0),) * 2, weighs=True)
+
+    def give_up(self) -> None:
+        self.guaranteed = False
+        self._update()
 
     def start(self, seen: Hashable, uniform: Uniform) -> str | None:
         step, start = self.starts.get(seen) or self.starts.keep(seen, self._start(seen))
@@ -52,10 +63,10 @@ class BudgetTracker(Tracker):
             return step, None
         return step, Start(*(float(column[0]) for column in self.shield.starts(np.array([step.state]))))
 
-    def advance(self, action: int, seen: Hashable, reward: Any, terminated: bool) -> str | None:
-        key = self.state, action, seen, terminated
+    def advance(self, action: int, seen: Hashable, reward: Any, terminated: bool, harm: bool | None) -> str | None:
+        key = self.state, action, seen, terminated, harm
         if (step := self.moves.get(key)) is None:
-            step = self.steps.follow(self.state, action, seen, reward, terminated)
+            step = self.steps.follow(self.state, action, seen, reward, terminated, harm)
             if step.settled:
                 self.moves.keep(key, step)
         choice, branch, self.state, self.unsafe, scores, fault, _ = step
@@ -73,11 +84,11 @@ class BudgetTracker(Tracker):
         self._update()
         return fault
 
-    def sample(self, shares: Mapping[int, float], uniform: Uniform) -> tuple[int, int | None]:
+    def sample(self, shares: Mapping[int, float], uniform: Uniform, offer: Offer) -> tuple[int, int | None]:
         """The distribution is mixed with the safest action, as little as fits the budget. The mask does not apply."""
         layout, choices, (safest, *_) = self.shield.mdp.layout, self.steps.choices(self.state), self.offer.safest
         if not choices or layout.terminal[self.state]:
-            return super().sample(shares, uniform)
+            return super().sample(shares, uniform, offer)
         span, foreign = layout.choices(self.state), {a: p for a, p in shares.items() if a not in choices}
         weights = [0.0] * len(span)
         for action, share in shares.items():
@@ -104,10 +115,11 @@ class BudgetTracker(Tracker):
     def _offers(self) -> tuple[list[float], list[Offer]]:
         """The budgets at which the mask changes, and the offer below, between and above them."""
         book, choices = self.shield.book, self.steps.choices(self.state)
+        ended = self.steps.has_ended(self.state)
         if not choices:
-            return [], [self.interface.offer()]
+            return [], [self.interface.offer(ended=ended)]
         table = self.shield.ledger.price.reshape(book.levels, book.rows, -1)
         prices = sorted(set(table[:, self.row, list(choices.values())].min(axis=0).tolist()))
         safest = [a for a, c in choices.items() if c == ledger.safest_choice(book, self.row, self.state)]
         masks = [[a for a, c in choices.items() if ledger.level_of(book, self.row, c, price) >= 0] for price in prices]
-        return prices, [self.interface.offer(allowed, choices, safest) for allowed in (safest, *masks)]
+        return prices, [self.interface.offer(allowed, choices, safest, ended) for allowed in (safest, *masks)]

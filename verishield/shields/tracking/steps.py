@@ -1,8 +1,9 @@
 """From what an environment did to the branch of a listed model that it took."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from functools import cached_property
+from math import isclose
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from verishield.errors import InputError
 from verishield.model.arrays import Floats, Mask
 from verishield.model.mdp import MDP
-from verishield.model.monitor import Monitored
+from verishield.model.monitor import VIOLATED, Monitored
 from verishield.model.names import HIDDEN_END, HIDDEN_GOAL, HIDDEN_UNSAFE
 from verishield.shields.tracking.base import Interface
 
@@ -34,8 +35,9 @@ class Step(NamedTuple):
 class Steps:
     """A transition that is unsafe, or ends the episode, may lead to a hidden state, which no environment shows.
 
-    Such a branch is told from the others by whether the episode ended, and then by the nearest reward. A wrong guess
-    cannot cost the guarantee: either the episode has failed or ended already, or it goes on with the least risk.
+    Such a branch is told from the others by whether the episode ended, by the reward, and by the environment's own
+    word. If those leave a doubt the step is the unsafe one. That cannot cost the guarantee, since the episode then
+    goes on with the least risk.
     """
 
     def __init__(self, mdp: MDP, interface: Interface) -> None:
@@ -44,7 +46,7 @@ class Steps:
         self.monitor = names if isinstance(names, Monitored) else None
         self.names = names.base if isinstance(names, Monitored) else names
         self.memories = 1 if self.monitor is None else len(self.monitor.monitor.table)
-        self.hidden = {self._find(name): name for name in (HIDDEN_UNSAFE, HIDDEN_GOAL, HIDDEN_END)}
+        self.hidden = {self.find(name): name for name in (HIDDEN_UNSAFE, HIDDEN_GOAL, HIDDEN_END)}
         self.hidden.pop(None, None)
         codes = {number: known.get(name, known.get(str(name))) for number, name in interface.actions.items()}
         self.numbers = {code: number for number, code in codes.items() if code is not None}
@@ -68,50 +70,98 @@ class Steps:
     def first(self, seen: Hashable) -> Step:
         """The start of an episode, as a step from nowhere."""
         name = self.interface.name(seen)
-        entered = self._find(name)
+        entered = self.find(name)
         state = entered if entered is None or self.monitor is None else self.monitor.start_index(entered)
         if state is None:
             return self._off_model(LOST, entered, f"the episode starts in {name}, which the model never reaches")
         return Step(-1, -1, state, bool(self.mdp.unsafe[state]), self._is_goal(state))
 
-    def follow(self, state: int, action: int, seen: Hashable, reward: Any, terminated: bool) -> Step:
-        """What a real step is in the model."""
+    def follow(self, state: int, action: int, seen: Hashable, reward: Any, terminated: bool, harm: bool | None) -> Step:
+        """What a real step is in the model. One that it cannot explain is unsafe."""
         mdp, name = self.mdp, self.interface.name(seen)
-        entered, choice = self._find(name), self.choices(state).get(action)
+        entered, choice = self.find(name), self.choices(state).get(action)
         if choice is None and (state == LOST or mdp.unsafe[state]):
             return self._off_model(state, entered, None)
-        found = [] if choice is None else self._candidates(choice, entered, terminated)
-        if choice is None or not found:
+        safe, fall = ([], -1) if choice is None else self._candidates(choice, entered, terminated, harm)
+        if choice is None or (not safe and fall < 0):
+            if choice is not None and terminated and not self.interface.models_endings:
+                return self._off_model(state, entered, None)
             end = " and end the episode" * bool(terminated)
             cause = "has ended the episode" if mdp.layout.terminal[state] else f"cannot go to {name}{end}"
-            where = f"from state {mdp.layout.states[state]} by action {self.interface.actions[action]}"
-            return self._off_model(state, entered, f"{where}, the model {cause}")
-        branch = found[0] if len(found) == 1 else min(found, key=lambda b: abs(self._rewards[b] - float(reward)))
+            return self._off_model(state, entered, f"{self.where(state, action)}, the model {cause}")
+        branch = min(safe, key=lambda b: abs(self.rewards[b] - float(reward))) if len(safe) > 1 else [*safe, fall][0]
+        lookalikes = self._lookalikes(choice, entered, fall) if safe and fall >= 0 else ()
+        if fall >= 0 and (harm or (lookalikes and not self._is_safe(branch, lookalikes, float(reward), harm))):
+            branch = fall
         target = mdp.target.item(branch)
         unsafe = bool(mdp.unsafe[target])
+        if terminated and not unsafe and self.breaks_by_ending(state, target):
+            if not self._only_loops(target):
+                return self._off_model(
+                    state, entered, f"{self.where(state, action)}, ending the episode breaks the rule"
+                )
+            unsafe = True
         after = self._resumed(state, entered) if unsafe and not terminated else target
-        return Step(choice, branch, after, unsafe, bool(self.scores[branch]), settled=len(found) == 1)
+        scores = bool(self.scores[branch]) and not unsafe
+        return Step(choice, branch, after, unsafe, scores, settled=len(safe) < 2 and not lookalikes)
 
-    def _candidates(self, choice: int, entered: int | None, terminated: bool) -> list[int]:
-        by_source = {self._source(self.mdp.target.item(b)): b for b in self.mdp.branches(choice)}
-        direct = by_source.get(entered) if entered is not None else None
-        found = [direct] if direct is not None and (not terminated or self.may_end(direct)) else []
-        if entered in self.hidden or self._is_unsafe(entered):
-            return found
+    def where(self, state: int, action: int) -> str:
+        """A step, for a message."""
+        return f"from state {self.mdp.layout.states[state]} by action {self.interface.actions[action]}"
+
+    def _candidates(
+        self, choice: int, entered: int | None, terminated: bool, harm: bool | None
+    ) -> tuple[list[int], int]:
+        """The branches to what was seen or to a safe ending, and the unsafe one that can end anywhere, or -1."""
+        by_source = {self.source(self.mdp.target.item(b)): b for b in self.mdp.branches(choice)}
         hidden = {name: by_source[state] for state, name in self.hidden.items() if state in by_source}
-        return found + [b for name, b in hidden.items() if name == HIDDEN_UNSAFE or terminated or not found]
+        direct, fall = by_source.get(entered) if entered is not None else None, hidden.pop(HIDDEN_UNSAFE, -1)
+        may_stop = harm is False and not self.interface.models_endings
+        found = [direct] if direct is not None and (not terminated or may_stop or self.may_end(direct)) else []
+        if entered in self.hidden or self._is_unsafe(entered):
+            return found, -1 if found or entered in self.hidden else fall
+        if entered is not None and (terminated or (harm is False and not found)):
+            found += hidden.values()
+        return found, fall
+
+    def _lookalikes(self, choice: int, entered: int | None, fall: int) -> Sequence[float]:
+        """The rewards of the unsafe transitions of a choice that can end where a safe one was seen to."""
+        base: MDP = getattr(self.mdp, "base", self.mdp)
+        if base.lookalikes is not None:
+            own = choice if self.monitor is None else self.mdp.base_choice.item(choice)  # type: ignore[attr-defined]
+            return base.lookalikes.get((own, LOST if entered is None else entered), ())
+        given = self.mdp.intervals
+        if base.specification.confidence is not None and not given.values[given.low[:, fall].max()]:
+            return ()  # the branch stands for the successors that the log never showed
+        return (self.rewards.item(fall),)
+
+    def _is_safe(self, branch: int, lookalikes: Sequence[float], reward: float, harm: bool | None) -> bool:
+        """Whether the reward, or else the environment's own word, rules the unsafe transitions out."""
+        fits, fits_fall = isclose(reward, self.rewards[branch]), any(isclose(reward, paid) for paid in lookalikes)
+        return fits if fits != fits_fall else harm is False
 
     def may_end(self, branch: int) -> bool:
         """Whether an environment may end the episode on this branch."""
-        mdp, target = self.mdp, self.mdp.target.item(branch)
-        if mdp.layout.terminal[target] or self.scores[branch] or not self.interface.models_endings:
-            return True
-        first, end = mdp.branch_start[mdp.layout.choice_start[target : target + 2]]
-        return all(self._source(after) == self._source(target) for after in mdp.target[first:end].tolist())
+        target = self.mdp.target.item(branch)
+        return bool(self.mdp.layout.terminal[target] or self.scores[branch]) or self._only_loops(target)
+
+    def breaks_by_ending(self, state: int, target: int) -> bool:
+        """Whether the rule is broken if the episode ends in a state from which the model goes on."""
+        if self.monitor is None or self.mdp.layout.terminal[target]:
+            return False
+        table, _, letter = self.monitor.monitor
+        return bool(table[self.memory(state), letter[self.source(target)] + table.shape[1] // 2] == VIOLATED)
+
+    def has_ended(self, state: int) -> bool:
+        """Whether the model has ended the episode safely."""
+        return state != LOST and bool(self.mdp.layout.terminal[state] and not self.mdp.unsafe[state])
+
+    def _only_loops(self, state: int) -> bool:
+        first, end = self.mdp.branch_start[self.mdp.layout.choice_start[state : state + 2]]
+        return all(self.source(after) == self.source(state) for after in self.mdp.target[first:end].tolist())
 
     def _off_model(self, state: int, entered: int | None, fault: str | None) -> Step:
-        after = self._resumed(state, entered)
-        return Step(-1, -1, after, self._is_unsafe(entered), self._is_goal(after), fault)
+        return Step(-1, -1, self._resumed(state, entered), True, False, fault)
 
     def _resumed(self, state: int, entered: int | None) -> int:
         """A state from which to choose the least risky actions. A monitor that has lost track starts again."""
@@ -121,12 +171,14 @@ class Steps:
         guesses += [self.monitor.start_index(entered), *np.flatnonzero(self.monitor.state == entered).tolist()]
         return next((guess for guess in guesses if guess is not None and not self.mdp.layout.terminal[guess]), LOST)
 
-    def _find(self, name: object) -> int | None:
+    def find(self, name: object) -> int | None:
+        """The state of the source that has this name, if the model reaches it."""
         with suppress(InputError):
             return self.names.find(name)
         return None
 
-    def _source(self, state: int) -> int:
+    def source(self, state: int) -> int:
+        """A state without that of the monitor."""
         return state if self.monitor is None else int(self.monitor.state[state])
 
     def _is_unsafe(self, entered: int | None) -> bool:
@@ -136,7 +188,8 @@ class Steps:
         return state != LOST and self.mdp.goal is not None and bool(self.mdp.goal[state])
 
     @cached_property
-    def _rewards(self) -> Floats:
+    def rewards(self) -> Floats:
+        """Of each branch."""
         return self.mdp.rewards()
 
     @cached_property

@@ -7,6 +7,7 @@ from verishield.model.arrays import Mask
 from verishield.shields.reach_avoid import ReachAvoidShield
 from verishield.shields.sure import SureShield
 from verishield.shields.tracking.base import Interface, Memo, Offer, Tracker, Uniform
+from verishield.shields.tracking.scout import Scout
 from verishield.shields.tracking.steps import LOST, Step, Steps
 
 
@@ -57,16 +58,23 @@ class SureTracker(Tracker):
             return None
         return step.fault or f"the episode starts in {self.interface.name(seen)}, outside the shield's winning region"
 
-    def advance(self, action: int, seen: Hashable, reward: Any, terminated: bool) -> str | None:
-        key = self.place, action, seen, terminated
+    def advance(self, action: int, seen: Hashable, reward: Any, terminated: bool, harm: bool | None) -> str | None:
+        key = self.place, action, seen, terminated, harm
         if move := self.moves.get(key):
             self.place, self.offer = move
             self.unsafe = False
             return None
-        step = self.steps.follow(self.place >> 1, action, seen, reward, terminated)
+        step = self.steps.follow(self.place >> 1, action, seen, reward, terminated, harm)
         if self._enter(step) and step.settled:
             self.moves.keep(key, (self.place, self.offer))
         return step.fault
+
+    @property
+    def position(self) -> Hashable:
+        return self.place
+
+    def scout(self) -> Tracker:
+        return Scout(self.steps, self.phases)
 
     def gamma(self) -> Sequence[int]:
         if self._offer()[1]:
@@ -89,7 +97,9 @@ class SureTracker(Tracker):
         permitted, modelled = self.phases[self.reached], self.steps.choices(state)
         inside = state != LOST and bool(permitted[layout.choices(state)].any())
         allowed = self._marked(permitted if inside or not modelled else self.least_risky())
-        return self.offers.keep(self.place, (self.interface.offer(allowed, modelled), inside))
+        return self.offers.keep(
+            self.place, (self.interface.offer(allowed, modelled, ended=self.steps.has_ended(state)), inside)
+        )
 
     def _marked(self, choices: Mask) -> list[int]:
         return [action for action, choice in self.steps.choices(self.place >> 1).items() if choices[choice]]

@@ -38,8 +38,8 @@ class SymbolicTracker(Tracker):
         self.code: Memo[None, Callable[..., list[Any]]] = Memo()
 
     @property
-    def reached(self) -> bool:
-        return self.scored
+    def position(self) -> Hashable:
+        return self.place.state
 
     def start(self, seen: Hashable, uniform: Uniform) -> str | None:
         self.guaranteed, self.scored = True, False
@@ -48,12 +48,17 @@ class SymbolicTracker(Tracker):
             return None
         return f"the episode starts in {self.interface.name(seen)}, outside the shield's winning region"
 
-    def advance(self, action: int, seen: Hashable, reward: Any, terminated: bool) -> str | None:
+    def advance(self, action: int, seen: Hashable, reward: Any, terminated: bool, harm: bool | None) -> str | None:
         before = self.place
         self._enter(seen)
-        if before.state is None or before.unsafe or self.place.state in before.successors.get(action, [before.state]):
+        now, lost = self.place, before.state is None or before.unsafe
+        moved = not lost and now.state in before.successors.get(action, [before.state])
+        stays = all(after.keys() == {now.state} for after in now.successors.values()) if terminated else True
+        if moved and (stays or now.goal or harm is False):
             return None
-        self.guaranteed = False
+        self.guaranteed, self.unsafe = False, True
+        if moved or before.state is None or before.unsafe:
+            return None
         where = (
             f"from state {valuation(self.shield.variables, before.state)} by action {self.interface.actions[action]}"
         )
@@ -73,7 +78,7 @@ class SymbolicTracker(Tracker):
             names = self.shield.allowed(state) if checked else ()
             allowed = [number for name, number in self.numbers.items() if name in names] or self._least_risky(moves)
             return _Place(state, self.interface.offer(allowed, moves), moves, bool(names), unsafe, goal and not unsafe)
-        return _Place(None, self.interface.offer(), {})
+        return _Place(None, self.interface.offer(), {}, unsafe=True)
 
     def _least_risky(self, moves: Mapping[int, Mapping[State, Fraction]]) -> list[int]:
         risks = {

@@ -1,0 +1,138 @@
+"""Compares a world with a shield's model, over all that the shield lets an agent reach.
+
+Each outcome that the world has is put to a tracker, just as a real step would be. So what is shown is that no episode
+can surprise the tracker, whatever the agent does.
+"""
+
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
+from copy import copy
+from typing import Any
+
+from verishield import progress
+from verishield.gym.likeness import Likeness
+from verishield.gym.worlds import Outcome, World
+from verishield.shields.tracking.base import Tracker
+from verishield.shields.tracking.belief import WitnessedBeliefTracker
+from verishield.shields.tracking.scout import Scout
+
+Seeing = Callable[[Any, Any], Hashable]
+"""From a world's state, and what the base environment shows in it, to what the tracker is given."""
+
+_Node = tuple[Hashable, Hashable]
+
+
+class Conformance:
+    """The search goes on from each new start, and keeps what it has seen."""
+
+    def __init__(self, likeness: Likeness, scout: Tracker, horizon: int | None) -> None:
+        self.likeness, self.world, self.scout, self.horizon = likeness, likeness.world, scout, horizon
+        self.seeks_goal = isinstance(scout, Scout) and scout.seeks_goal
+        self.depth: dict[_Node, int] = {}
+        self.started: set[Hashable] = set()
+
+    def difference(self, starts: Iterable[Hashable], seeing: Seeing) -> str | None:
+        """The first that an episode from these states can meet. A losing start is left to the reset that meets it."""
+        queue, fresh = deque[tuple[Hashable, Tracker, int]](), [state for state in starts if state not in self.started]
+        for state in fresh:
+            if state is None:
+                seeing(state, None)
+            start = self.world.start(state)
+            for observation in start.observations:
+                here = copy(self.scout)
+                if fault := here.start(seeing(state, observation), lambda: 0.0):
+                    return fault
+                if not here.guaranteed or here.unsafe:
+                    continue
+                if fault := self._mislabelled(start, here):
+                    return f"at the start in {self.world.name(state)}, {fault}"
+                self._push(queue, state, here, 0)
+        entered_from: dict[_Node, list[_Node]] = {}
+        expanded, hopeful = list[_Node](), list[_Node]()
+        seeking = self.seeks_goal
+        while queue:
+            state, here, depth = queue.popleft()
+            node = state, here.position
+            for action in () if here.offer.ended else here.offer.allowed:
+                followed = self._follow(state, here, action, seeing)
+                if isinstance(followed, str):
+                    return followed
+                for outcome, there in followed:
+                    if seeking and not here.reached:
+                        entered_from.setdefault((outcome.state, there.position), []).append(node)
+                        hopeful += [node] * there.reached
+                    if not outcome.ends and not there.unsafe:
+                        self._push(queue, outcome.state, there, depth + 1)
+            expanded += [node] * (seeking and not here.reached)
+            if len(self.depth) % 256 == 0:
+                progress.report("Comparing the environment with the model", len(self.depth))
+        self.started.update(fresh)
+        return self._cut_off(expanded, hopeful, entered_from)
+
+    def _push(self, queue: deque[tuple[Hashable, Tracker, int]], state: Hashable, here: Tracker, depth: int) -> None:
+        node, depth = (state, here.position), 0 if self.horizon is None else depth
+        if depth < self.depth.get(node, self.horizon or 1):
+            self.depth[node] = depth
+            queue.append((state, here, depth))
+
+    def _follow(self, state: Any, here: Tracker, action: int, seeing: Seeing) -> list[tuple[Outcome, Tracker]] | str:
+        """Each outcome of an action with the tracker after it, or else the difference."""
+        followed, name = [], self.world.name
+        try:
+            outcomes = self.world.outcomes(state, action)
+        except LookupError:
+            return f"in state {name(state)}, the environment has no action {here.interface.actions[action]}"
+        for outcome in outcomes:
+            for observation in outcome.observations:
+                there, seen = copy(here), seeing(outcome.state, observation)
+                if fault := there.advance(action, seen, outcome.reward, outcome.ends, outcome.unsafe):
+                    return fault
+                if fault := self._mislabelled(outcome, there):
+                    step = f"from state {name(state)} by action {here.interface.actions[action]}"
+                    return f"{step}, the environment can go to {name(outcome.state)}, where {fault}"
+                followed.append((outcome, there))
+        return here.objection(action, [(o.probability, o.reward, there) for o, there in followed]) or followed
+
+    def _mislabelled(self, outcome: Outcome, there: Tracker) -> str | None:
+        paid_for = there.unsafe and isinstance(there, Scout) and there.weighs and there.last.branch >= 0
+        if outcome.unsafe and not paid_for:
+            return (
+                f"it is unsafe ({self.world.hazards}) and the model is not; if that hazard is not to count, "
+                "give only_unsafe=True"
+            )
+        if there.unsafe and not paid_for:
+            ending = "it ends the episode, which the model does not explain; say with unsafe= whether that is a hazard"
+            return ending if outcome.ends and outcome.unsafe is None else "the model calls the step unsafe"
+        if there.offer.ended and not outcome.ends and not stays(self.world, outcome.state, there.interface.actions):
+            return "it goes on, and the model ends the episode; if that is meant, give terminal="
+        if there.unsafe or not isinstance(there, Scout | WitnessedBeliefTracker):
+            return None
+        return self.likeness.mislabelled(outcome, there.steps, there.last, self.seeks_goal)
+
+    def _cut_off(
+        self, expanded: list[_Node], hopeful: list[_Node], entered_from: dict[_Node, list[_Node]]
+    ) -> str | None:
+        """Under reach-avoid: a state from which the allowed actions never lead to the goal in this world."""
+        pending = set(expanded)
+        hopeful += [
+            before
+            for node, nodes in entered_from.items()
+            if node not in pending and node in self.depth
+            for before in nodes
+        ]
+        while hopeful:
+            if (node := hopeful.pop()) in pending:
+                pending.remove(node)
+                hopeful += entered_from.get(node, ())
+        stuck = next((node for node in expanded if node in pending), None)
+        return stuck and f"from state {self.world.name(stuck[0])}, no allowed action ever leads to the goal here"
+
+
+def stays(world: World, state: Any, actions: Iterable[int]) -> bool:
+    """Whether nothing more can happen in a state, were an agent to go on there."""
+    for action in actions:
+        with suppress(LookupError):  # a table need have no actions for a state in which episodes end
+            if any(outcome.state != state or outcome.unsafe for outcome in world.outcomes(state, action)):
+                return False
+    return True

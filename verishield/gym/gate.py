@@ -1,0 +1,255 @@
+"""The gate at the base environment: only the action that the shield approved gets through, once, in the state that
+it was approved for. The gate also sees each step as the base environment gives it, before any wrapper alters that.
+
+It is in place only while a step or a reset runs, so the user's environment is left as it was.
+"""
+
+from collections.abc import Callable
+from functools import cache, partial
+from operator import index
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from verishield.errors import InputError
+from verishield.gym.environment import ModelEnv
+from verishield.gym.hidden import POMDPEnv
+from verishield.gym.lava import Layout, minigrid_class
+from verishield.gym.model_world import ModelWorld
+from verishield.gym.stack import changes_actions, core_of, is_plain, layers, suspects
+from verishield.gym.tabular import Table, has_table, no_table
+from verishield.gym.vector import ModelVectorEnv
+from verishield.gym.worlds import World, assigned
+
+Transition = tuple[Any, Any, bool, bool, dict[str, Any]]
+Step = Callable[[Any], Transition]
+
+OUTSIDE = "Put such a wrapper outside the shield, or name it in modelled= if the model describes it too"
+
+
+class Report(NamedTuple):
+    """A step or a reset, as the base environment gave it."""
+
+    state: Any
+    """In the terms of its world, or None if that is not known."""
+    reward: Any
+    terminated: bool
+    unsafe: bool | None
+    """What the base environment's own `info` says."""
+    fault: str | None
+    """What was done between the shield and the environment, if anything was."""
+
+
+class StoppedError(Exception):
+    """Unwinds the wrappers, in the place of a step that the shield did not approve."""
+
+
+def world_of(core: Any, just_reset: bool = False) -> World:
+    """A snapshot of what can be read of a base environment."""
+    if isinstance(core, ModelEnv | ModelVectorEnv | POMDPEnv):
+        return ModelWorld(core)
+    if minigrid_class(core):
+        return Layout(core, just_reset)
+    return Table(core) if has_table(core) else World(no_table(core))
+
+
+def described(modelled: type) -> World:
+    """The world of a layer that the user's model describes."""
+    return World(f"the model is to describe {modelled.__name__}, and no table does; give a shield or model=")
+
+
+class Gate:
+    """Runs one environment. After each call `report` tells what happened, and `world` is current.
+
+    A step that was not approved is not executed, unless the gate is `lenient`.
+    """
+
+    def __init__(self, env: Any, lenient: bool, modelled: type | None) -> None:
+        self.env, self.lenient, self.modelled = env, lenient, modelled
+        self.core: Any = None
+        self.horizon: int | None = None
+        self.steps, self.observation, self.state = 0, None, None
+        self.fault: str | None = None
+        self._approved: int | None = None
+        self._result: Transition | None = None
+        self._first: tuple[Any, dict[str, Any]] = None, {}
+        self._inside = False
+        self._survey(just_reset=False)
+        self.report = Report(None, 0.0, False, None, self.fault)
+
+    def _survey(self, just_reset: bool) -> None:
+        """Look at the wrappers, and at the environment if it is another or has changed."""
+        if (core := core_of(self.env, self.modelled)) is None:
+            raise InputError(f"modelled: the environment has no layer of the class {self.modelled.__name__}")  # type: ignore[union-attr]
+        if core is not self.core or not self.world.describes(core):
+            self.core = core
+            self.world: World = world_of(core, just_reset) if self.modelled is None else described(self.modelled)
+        between, known = layers(self.env, core), self.world.stepper
+        self._subclassed = known is not None and not self.world.unread and type(core).step is not known.step  # type: ignore[attr-defined]
+        self.own_step = known is None or self._subclassed or "step" in vars(core)
+        """Whether the environment's `step` is other than the one that is known to follow its world."""
+        self._plain = not self._subclassed and all(map(is_plain, between))
+        holder = next(
+            (layer for layer in (*layers(self.env), self.env.unwrapped) if hasattr(layer, "action_masks")), None
+        )
+        self._masker: Any = holder if callable(getattr(holder, "action_masks", None)) else None
+        if not self._plain and (changer := next(filter(changes_actions, between), None)):
+            self.fault = f"the wrapper {type(changer).__name__} changes what actions do. {OUTSIDE}"
+
+    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]] | None:
+        """The start as the outermost wrapper gives it, or None if one was stopped from taking a step of its own."""
+        self._approved, self._result, self.fault, self.steps, core = None, None, None, 0, self.core
+        with assigned(core, {"step": _Patch(self._enter, core, "step"), "reset": _Patch(self._reset, core, "reset")}):
+            try:
+                result: tuple[Any, dict[str, Any]] | None = self.env.reset(**arguments)
+            except StoppedError:
+                result = None
+        self._survey(just_reset=True)
+        if self.core is not core:
+            self.observation = None
+        self.world.locate(self.core, self.observation)
+        self.state = self.world.state_of(self.core, self.observation)
+        self.report = Report(self.state, 0.0, False, self._first[1].get("unsafe"), self.fault)
+        return result and (result[0], self._with_mask(result[1]))
+
+    def _with_mask(self, info: dict[str, Any]) -> dict[str, Any]:
+        """An environment may give its own mask only by the method that MaskablePPO calls."""
+        if self._masker is None or "action_mask" in info:
+            return info
+        return {**info, "action_mask": np.asarray(self._masker.action_masks(), np.int8)}
+
+    def _reset(self, reset: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        self._inside = True
+        try:
+            self._first = reset(*arguments, **keywords)
+        finally:
+            self._inside = False
+        self.observation = self._first[0]
+        return self._first
+
+    def step(self, action: int) -> Transition | None:
+        """The step as the outermost wrapper gives it, or None if it was stopped. The horizon truncates it."""
+        self._approved, self._result, self.fault = action, None, None
+        self.steps += 1
+        try:
+            result = self._pass(self.env.step, action) if self._plain else self._through_wrappers(action)
+        except StoppedError:
+            result = None
+        base = self._result or result or (None, 0.0, False, False, {})
+        self.report = Report(self.state, base[1], base[2], base[4].get("unsafe"), self.fault)
+        if result is None or (self.fault and not self.lenient):
+            return None
+        if self._masker is not None and not result[2]:
+            result = *result[:4], self._with_mask(result[4])
+        return self._truncated(result) if self.steps == self.horizon else result
+
+    def _through_wrappers(self, action: int) -> Transition:
+        core = self.core
+        if core_of(self.env, self.modelled) is not core:
+            self._stop("replaces the environment within an episode")
+        with assigned(core, {"step": _Patch(self._enter, core, "step")}):
+            result: Transition = self.env.step(action)
+        if self._result is None:
+            self._note(f"does not hand the action {action} on to the environment")
+        if (state := self.world.state_of(core, self.observation)) != self.state:
+            self._note(self._moves(state))
+            self.state = state
+        return result
+
+    def _enter(self, step: Step, action: Any) -> Transition:
+        """The base environment's `step`, as the wrappers see it. What that calls in turn is its own business."""
+        if self._inside:
+            return step(action)
+        self._inside = True
+        try:
+            result = self._through_subclass(step, action) if self._subclassed else self._pass(step, action)
+        finally:
+            self._inside = False
+        return self._truncated(result) if self.steps == self.horizon else result
+
+    def _through_subclass(self, step: Step, action: Any) -> Transition:
+        """A subclass's `step` is one more wrapper, so the gate is also put where it calls `super().step`."""
+        self._admit(action)
+        core, kind = self.core, self.core.__class__
+        with assigned(core, {"_verishield_gate": self._pass}):
+            core.__class__ = _gated(kind, self.world.stepper)
+            try:
+                result = step(action)
+            finally:
+                core.__class__ = kind
+        if self._result is None:
+            self._result, self.observation, self.state = result, result[0], self.world.state_of(core, result[0])
+        elif "unsafe" in result[4]:
+            self._result = *self._result[:4], result[4]
+        return result
+
+    def _pass(self, step: Step, action: Any) -> Transition:
+        self._admit(action)
+        self._result = result = step(action)
+        self.observation = result[0]
+        self.state = self.world.state_of(self.core, result[0])
+        return result
+
+    def _admit(self, action: Any) -> None:
+        world, state, approved = self.world, self.state, self._approved
+        if approved is None:
+            self._stop("takes a step of its own at a reset")
+        elif self._result is not None:
+            self._stop(f"takes more than one step for the action {approved}")
+        elif action is not approved and not _is_action(action, approved):
+            self._stop(f"changes the action {approved} to {action!r:.40}")
+        elif state is None:
+            return
+        elif (now := world.state_of(self.core, self.observation)) != state:
+            self._stop(self._moves(now))
+        elif not world.unread and not world.governs(self.core, state, approved):
+            self.fault = f"what the action {approved} does in state {world.name(state)} has changed since the reset"
+            self._stop("")
+
+    def _moves(self, state: Any) -> str:
+        names = [None if s is None else self.world.name(s) for s in (self.state, state)]
+        return f"changes the state from {names[0]} to {names[1]} without a step"
+
+    def _note(self, deed: str) -> None:
+        self.fault = self.fault or f"{suspects(self.env, self.core)} {deed}. {OUTSIDE}"
+
+    def _stop(self, deed: str) -> None:
+        self._note(deed)
+        if not self.lenient:
+            raise StoppedError(self.fault)
+
+    @staticmethod
+    def _truncated(result: Transition) -> Transition:
+        return result[0], result[1], result[2], True, result[4]
+
+
+class _Patch:
+    """Stands for a method of the base environment. A deep copy of the environment, which a wrapper may make in order
+    to look ahead, gets its own method back."""
+
+    def __init__(self, handler: Callable[..., Any], core: object, name: str) -> None:
+        self.handler, self.core, self.name, self.method = handler, core, name, getattr(core, name)
+        self.__wrapped__ = self.method  # Gymnasium's checker reads the signature
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.handler(self.method, *arguments, **keywords)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial, (getattr(type(self.core), self.name), self.core)
+
+
+@cache
+def _gated(kind: type, known: Any) -> type:
+    """`kind`, with the gate just above the class `known` in its order of methods."""
+
+    def step(core: Any, action: Any) -> Any:
+        return core._verishield_gate(partial(known.step, core), action)
+
+    return type(kind.__name__, (kind, type(known.__name__, (known,), {"step": step})), {})
+
+
+def _is_action(given: Any, approved: int) -> bool:
+    try:
+        return index(given) == approved
+    except TypeError:
+        return getattr(given, "shape", ()) in ((), (1,)) and bool(given == approved)

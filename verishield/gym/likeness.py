@@ -1,0 +1,140 @@
+"""How a shield's model stands to a world's own model. Where they are alike, nothing need be searched."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from verishield.errors import InputError
+from verishield.gym.worlds import Outcome, World
+from verishield.model.arrays import Mask
+from verishield.model.mdp import MDP
+from verishield.model.pomdp import POMDP
+from verishield.model.product import Product
+from verishield.model.programs import ProgramMDP
+from verishield.shields.tracking.scout import intervals_key, stray
+from verishield.shields.tracking.steps import Step, Steps
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What the user said of the environment."""
+
+    actions: Mapping[int, Hashable]
+    reads: bool
+    """Whether a function of the user's gives the model's state, or its observation."""
+    selections: Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Likeness:
+    """`made` says that the model was read from this very world."""
+
+    model: MDP | POMDP
+    world: World
+    terms: Terms
+    made: bool
+
+    @property
+    def _whole(self) -> MDP:
+        return self.model.fully_observed if isinstance(self.model, POMDP) else self.model
+
+    @property
+    def _ours(self) -> MDP:
+        """The model, without a rule that the world does not run."""
+        whole = self._whole
+        return whole.base if isinstance(whole, Product) and not isinstance(self.world.mdp, Product) else whole
+
+    @cached_property
+    def _theirs(self) -> MDP | None:
+        """The world's own model, if it has the same states, actions, transitions, hazards and goal."""
+        world, ours, names = self.world, self._ours, self.world.action_names or self.terms.actions.keys()
+        if world.unread or list(map(str, self.terms.actions.values())) != list(map(str, names)):
+            return None
+        if self.made:
+            return ours
+        if isinstance(ours, ProgramMDP) and not ours.is_listed:
+            return None
+        try:
+            theirs: Any = world.mdp or world.model(cut_off=False)
+        except InputError:  # it may say nothing of its starts, or have a fault in a row that the shield never reaches
+            return None
+        arrays = "branch_start", "target", "unsafe", "goal", "goal_steps"
+        alike = theirs is ours or (
+            all(np.array_equal(getattr(ours, name), getattr(theirs, name)) for name in arrays)
+            and ours.layout.same_as(theirs.layout)
+        )
+        return theirs if alike else None
+
+    @property
+    def same_graph(self) -> bool:
+        """Whether the two differ in nothing but probabilities, rewards, labels, observations and starts."""
+        return self._theirs is not None
+
+    @property
+    def same_labels(self) -> bool:
+        """Whether they also agree on all that the hazards and the rule can depend on."""
+        if self._theirs is None or self._theirs is self._ours:
+            return self.same_graph
+        if self.hangs_on_rewards and not np.array_equal(self._ours.rewards(), self._theirs.rewards()):
+            return False
+        return self._atoms is None or all(map(np.array_equal, *self._atoms))
+
+    @property
+    def same_sensor(self) -> bool:
+        """Whether both are POMDPs with the same observations."""
+        ours, theirs = self.model, self.world.pomdp
+        if not isinstance(ours, POMDP) or theirs is None:
+            return False
+        return self.made or ours is theirs or ours.fingerprint == theirs.fingerprint
+
+    @cached_property
+    def same_odds(self) -> bool:
+        """Whether the graph is the same, and the model admits each distribution that the world draws from."""
+        ours, theirs = self._ours, self._theirs
+        if theirs is None or theirs is ours or ours.fingerprint == theirs.fingerprint:
+            return self.same_graph
+        rows = {}
+        for branches in map(range, ours.branch_start[:-1].tolist(), ours.branch_start[1:].tolist()):
+            rows[intervals_key(ours, branches), theirs.weight[branches.start : branches.stop].tobytes()] = branches
+        return all(
+            stray(ours, branches, [theirs.weights[code] for code in theirs.weight[branches].tolist()]) is None
+            for branches in rows.values()
+        )
+
+    @property
+    def hangs_on_rewards(self) -> bool:
+        """A function that named a table's hazards is not kept, so it cannot be asked about other rewards."""
+        asked = self.model.specification
+        by_function = asked.source.startswith("gym:") and "the function" in str(asked.unsafe)
+        return by_function and self.world.mdp is None and "unsafe" not in self.terms.selections
+
+    @cached_property
+    def _atoms(self) -> tuple[Sequence[Mask], Sequence[Mask]] | None:
+        """Where each atom of the rule holds, in the model and in a world that has labels and constants of its own."""
+        ours, theirs = self._whole, self.world.mdp
+        if not isinstance(ours, Product) or theirs is None or self.made or theirs is ours:
+            return None
+        from verishield.formats.rules.compiler import atoms_in
+
+        if (elsewhere := atoms_in(theirs.base if isinstance(theirs, Product) else theirs, ours)) is None:
+            return None
+        return atoms_in(ours.base, ours) or [], elsewhere
+
+    def mislabelled(self, outcome: Outcome, steps: Steps, step: Step, seeks_goal: bool) -> str | None:
+        """A goal matters only to reach-avoid and to a rule, and only if the world means the same goal by it."""
+        asked, theirs = self.model.specification, self.world.mdp
+        matters = seeks_goal or (steps.monitor is not None and asked.goal is not None)
+        if (
+            matters
+            and ("goal" in self.terms.selections or asked.goal == self.world.goal)
+            and outcome.goal != step.scores
+        ):
+            return "it has a goal that the model lacks" if outcome.goal else "only the model has a goal"
+        if self._atoms is not None:
+            own = theirs.monitor.state[outcome.state] if isinstance(theirs, Product) else outcome.state
+            if any(ours[steps.source(step.state)] != other[own] for ours, other in zip(*self._atoms, strict=True)):
+                return "a label or a constant in the rule has another value than in the model"
+        return None

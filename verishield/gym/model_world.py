@@ -1,0 +1,109 @@
+"""The world of an environment that runs one of our own models."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from verishield.gym.dynamics import Dynamics
+from verishield.gym.environment import ModelEnv
+from verishield.gym.hidden import POMDPEnv, observation_name
+from verishield.gym.vector import ModelVectorEnv
+from verishield.gym.worlds import Outcome, World
+from verishield.model.mdp import MDP
+from verishield.model.pomdp import POMDP
+
+
+class ModelWorld(World):
+    """A state is its number in the model."""
+
+    mdp: MDP
+    shows_state = True
+    attributes = frozenset({"index", "state", "mdp", "dynamics", "action_names", "action_masks"})
+
+    def __init__(self, core: ModelEnv | ModelVectorEnv | POMDPEnv) -> None:
+        super().__init__(None)
+        self.dynamics: Dynamics = _runner(core).dynamics
+        self.action_names = core.action_names
+        self.pomdp = core.pomdp if isinstance(core, POMDPEnv) else None
+        self.stepper = next(kind for kind in (ModelEnv, ModelVectorEnv, POMDPEnv) if isinstance(core, kind))
+        self.mdp = self.dynamics.mdp
+        self.hazards, self.goal, self.size = (
+            self.mdp.specification.unsafe,
+            self.mdp.specification.goal,
+            self.mdp.choices,
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ModelWorld) and self.model() is other.model()
+
+    def __hash__(self) -> int:
+        return id(self.model())
+
+    def model(self, cut_off: bool = True) -> MDP | POMDP:
+        return self.pomdp or self.mdp
+
+    def starts(self) -> Sequence[Hashable]:
+        return self.mdp.initial.tolist()  # type: ignore[no-any-return]
+
+    def start(self, state: int) -> Outcome:
+        start = Outcome(state, self.harm(state, 0, state, 0), self._is_goal(state))
+        if self.pomdp is None:
+            return start
+        if not self.pomdp.sees_start:
+            return start._replace(observations=[self.pomdp.sensor.observations])
+        return start._replace(observations=self._emitted(self.pomdp.sensor.first[np.argmax(self.mdp.initial == state)]))
+
+    def outcomes(self, state: int, action: int) -> Sequence[Outcome]:
+        mdp, tables, found = self.mdp, self.dynamics.tables, []
+        for branch in mdp.branches(tables.choice[state * tables.actions + action]):
+            target = mdp.target.item(branch)
+            found.append(
+                Outcome(
+                    target,
+                    self.harm(state, action, target, 0),
+                    self._is_goal(target) or (mdp.goal_steps is not None and mdp.goal_steps.item(branch)),
+                    tables.ends.item(target),
+                    tables.reward.item(branch),
+                    mdp.weights[mdp.weight.item(branch)],
+                    (None,) if self.pomdp is None else self._emitted(self.pomdp.sensor.row[branch]),
+                )
+            )
+        return found
+
+    def harm(self, state: int, action: int, successor: int, reward: Any) -> bool | None:
+        return None if self.hazards is None else self.mdp.unsafe.item(successor)
+
+    def name(self, state: Any) -> Hashable:
+        return self.dynamics.name_of(state)
+
+    def observation_name(self, observation: Any) -> Hashable:
+        return (
+            super().observation_name(observation) if self.pomdp is None else observation_name(self.pomdp, observation)
+        )
+
+    def describes(self, core: Any) -> bool:
+        return _runner(core).dynamics is self.dynamics and getattr(core, "pomdp", None) is self.pomdp
+
+    def governs(self, core: Any, state: int, action: int) -> bool:
+        return self.describes(core)
+
+    def state_of(self, core: Any, observation: Any) -> int:
+        return _runner(core).index  # type: ignore[no-any-return]
+
+    def holding(self, core: Any, state: int) -> tuple[object, Mapping[str, Any]]:
+        return _runner(core), {"index": state}
+
+    def observation(self, core: Any, state: int) -> Any:
+        return self.dynamics.shown(state)
+
+    def _is_goal(self, state: int) -> bool:
+        return self.mdp.goal is not None and self.mdp.goal.item(state)
+
+    def _emitted(self, row: int) -> list[int]:
+        sensor: Any = self.pomdp and self.pomdp.sensor
+        return sensor.emitted[sensor.start[row] : sensor.start[row + 1]].tolist()  # type: ignore[no-any-return]
+
+
+def _runner(core: Any) -> Any:
+    return core.hidden if isinstance(core, POMDPEnv) else core

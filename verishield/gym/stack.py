@@ -1,0 +1,56 @@
+"""The wrappers between a shield and the environment that its model describes."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gymnasium import Wrapper
+from gymnasium.vector import VectorWrapper
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+
+from verishield.errors import InputError
+
+_CHANGE_ACTIONS: dict[str, Callable[[Any], object]] = {
+    "StickyAction": lambda wrapper: wrapper.repeat_action_probability,
+    "RepeatAction": lambda wrapper: wrapper.num_repeats > 1,
+    "MaxAndSkipObservation": lambda wrapper: True,
+    "AtariPreprocessing": lambda wrapper: wrapper.frame_skip > 1 or wrapper.noop_max,
+    "StochasticActionWrapper": lambda wrapper: wrapper.prob < 1,
+    "MoveActionWrapper": lambda wrapper: True,
+}
+
+
+def layers(env: Any, core: object = None) -> list[Any]:
+    """The wrappers around `core`, or around the base environment, outermost first."""
+    found = []
+    while env is not core and isinstance(env, Wrapper | VectorWrapper):
+        found.append(env)
+        env = env.env
+    return found
+
+
+def core_of(env: Any, modelled: type | None) -> Any:
+    """What the model describes: the outermost layer of the class `modelled`, or else the base environment."""
+    if modelled is None:
+        return env.unwrapped
+    if not isinstance(modelled, type):
+        raise InputError(f"modelled is the class of a wrapper or of the environment, not {modelled!r:.60}")
+    return next((layer for layer in (*layers(env), env.unwrapped) if isinstance(layer, modelled)), None)
+
+
+def changes_actions(wrapper: object) -> bool:
+    """Whether this is one of Gymnasium's or MiniGrid's wrappers that is bound to. Others are caught when they do."""
+    ours = (kind for kind in type(wrapper).__mro__ if kind.__module__.partition(".")[0] in ("gymnasium", "minigrid"))
+    return any(_CHANGE_ACTIONS[kind.__name__](wrapper) for kind in ours if kind.__name__ in _CHANGE_ACTIONS)
+
+
+def is_plain(wrapper: object) -> bool:
+    """Whether this is one that `gymnasium.make` adds, which hands on actions, observations and rewards as they are."""
+    return type(wrapper) in (TimeLimit, OrderEnforcing, PassiveEnvChecker) and "step" not in vars(wrapper)
+
+
+def suspects(env: Any, core: object) -> str:
+    """Who can have done something between the shield and the environment, for a message."""
+    names = list(dict.fromkeys(type(layer).__name__ for layer in layers(env, core) if not is_plain(layer)))
+    if not names:
+        return f"the environment {type(core).__name__}"
+    return f"the wrapper {names[0]}" if len(names) == 1 else f"one of the wrappers {', '.join(names)}"

@@ -1,0 +1,191 @@
+"""Ties one shield to one world: how its states are read, whether it fits, and what is left to assume."""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from verishield.errors import InputError
+from verishield.gym.conformance import Conformance
+from verishield.gym.foresight import Foresee
+from verishield.gym.likeness import Likeness, Terms
+from verishield.gym.sight import frozen
+from verishield.gym.tabular import Table
+from verishield.gym.worlds import World
+from verishield.model.pomdp import POMDP
+from verishield.model.product import Product
+from verishield.shields.base import Shield
+from verishield.shields.belief import BeliefShield
+from verishield.shields.tracking.base import Interface, Memo, Tracker
+from verishield.shields.tracking.belief import BeliefTracker, WitnessedBeliefTracker
+from verishield.shields.tracking.scout import Scout
+
+
+class _UnforeseenError(Exception):
+    """What the shield would be shown in some state cannot be told."""
+
+
+class Tie:
+    """`tracker` is a pattern, of which each episode takes a shallow copy.
+
+    `made` says that the shield's model was read from this very world. `tracker_for` has the checker accept the shield.
+    """
+
+    def __init__(
+        self, shield: Shield, world: World, terms: Terms, made: bool, tracker_for: Callable[[Any, Interface], Tracker]
+    ) -> None:
+        self.shield, self.world, self.terms, self._tracker_for = shield, world, terms, tracker_for
+        self.likeness = Likeness(shield.pomdp if isinstance(shield, BeliefShield) else shield.mdp, world, terms, made)
+        self.hidden = isinstance(shield, BeliefShield) or world.pomdp is not None
+        """Whether the shield goes by observations, even if the state can be read."""
+        self.difference: str | None = None
+        """Why the shield does not fit, once that is found."""
+        self.unforeseen = False
+        """Whether the world could not be compared, since it is not known what the shield is shown in each state."""
+        self._foreseen: dict[Hashable, Hashable] = {}
+        self._threats: Memo[Hashable, bool] = Memo()
+        self._conformance: Conformance | None = None
+        self._odds: bool | None = None
+        self._looked = False
+        self._read(by_state=world.shows_state and not terms.reads and not self.hidden)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._tracker_for(self.shield, self.tracker.interface)
+
+    def _read(self, by_state: bool) -> None:
+        """The tracker is given the world's own state, or else what the user's function gives or the agent sees."""
+        world, reads = self.world, self.terms.reads and not by_state
+        name_of = world.name if by_state else None if reads else world.observation_name
+        self.by_state = by_state
+        self.tracker = tracker = self._tracker_for(self.shield, Interface(self.terms.actions, name_of, not reads))
+        self.witnessed = False
+        """Whether a belief shield's model, by the look of its starts, names its states as the world does."""
+        if isinstance(tracker, BeliefTracker) and not world.unread:
+            self.witnessed = any(tracker.steps.find(world.name(state)) is not None for state in world.starts())
+            if self.witnessed:
+                self.tracker = WitnessedBeliefTracker(tracker.shield, tracker.interface, world.name)
+        self.exact = by_state and not isinstance(self.likeness.model, Product) and self.likeness.same_labels
+        """Whether the world's hazards are just the model's."""
+
+    def seen(self, state: Any, shown: Any) -> Hashable:
+        """What the tracker is given, unless that is the state."""
+        seen = shown if type(shown) is int else frozen(shown)
+        if self._foreseen.get(state, seen) != seen:
+            self.unforeseen = True
+        return (seen, state) if self.witnessed else seen
+
+    def look(self, foresee: Foresee, running: bool) -> str | None:
+        """Compare what episodes can reach from the world's own starts, once, and give the difference.
+
+        What cannot be foreseen is tried again once the environment is `running`, and shows where its state is.
+        """
+        if self._looked or self.world.unread:
+            return self.difference
+        self.unforeseen = False
+        if self.terms.reads and not self.by_state and self._needs_no_reader(foresee):
+            self._read(by_state=True)
+        if not self._is_the_model(foresee):
+            self._conformance = self._searcher(self.tracker.scout())
+            self._search(self._conformance, self.world.starts(), foresee)
+        self._looked = running or not self.unforeseen
+        return self.difference
+
+    def look_from(self, start: Any, foresee: Foresee) -> str | None:
+        """The same from the start of an episode, which need not be one of the world's own."""
+        if self._conformance is not None and start not in self._conformance.started:
+            self._search(self._conformance, [start], foresee)
+        return self.difference
+
+    def _needs_no_reader(self, foresee: Foresee) -> bool:
+        """Whether the model has the world's own states, and the user's function is not seen to give others."""
+        world = self.world
+        if self.hidden or not world.shows_state or not self.likeness.same_graph:
+            return False
+        try:
+            if isinstance(world, Table):
+                return all(self._seeing(foresee, state, None) == state for state in world.states)
+            return not [self._seeing(foresee, state, None) for state in world.starts()[:1]]
+        except _UnforeseenError:
+            return True
+
+    def _is_the_model(self, foresee: Foresee) -> bool:
+        """Whether no search is needed. If the world does not show its state, `state=` is trusted to give it."""
+        likeness, model = self.likeness, self.likeness.model
+        if isinstance(model, POMDP):
+            if self.terms.reads or not self.witnessed or not (likeness.same_sensor and likeness.same_labels):
+                return False
+            start, shown = self.world.starts()[0], range(model.sensor.observations)
+            try:
+                return all(self._seeing(foresee, start, each) == (each, start) for each in shown)
+            except _UnforeseenError:
+                return False
+        direct = self.by_state or not self.world.shows_state
+        return direct and likeness.same_labels and (self.tracker.budget is None or likeness.same_odds)
+
+    def _searcher(self, scout: Tracker) -> Conformance:
+        if isinstance(scout, Scout):
+            scout.compares_rewards = self.likeness.hangs_on_rewards
+        return Conformance(self.likeness, scout, self.tracker.horizon)
+
+    def _search(self, search: Conformance, starts: Sequence[Hashable], foresee: Foresee) -> None:
+        """One that stops short has marked states that it never finished, so it is not kept."""
+        self._conformance, looked, self._looked = None, self._looked, False
+        try:
+            self.difference = search.difference(starts, partial(self._seeing, foresee))
+        except _UnforeseenError:
+            self.unforeseen = True
+        else:
+            self._conformance = None if self.difference else search
+        self._looked = looked
+
+    def _seeing(self, foresee: Foresee, state: Hashable, observation: Any) -> Hashable:
+        if state is None:
+            raise _UnforeseenError
+        if self.by_state:
+            return state
+        if observation is not None or (seen := self._foreseen.get(state)) is None:
+            try:
+                hash(seen := frozen(foresee(state, observation)))
+            except Exception as error:  # the user's function, or a wrapper, is given what it may not expect
+                raise _UnforeseenError from error
+            if observation is None:
+                self._foreseen[state] = seen
+        return (seen, state) if self.witnessed else seen
+
+    def has_the_odds(self, foresee: Foresee) -> bool:
+        """Whether every action has the model's probabilities, as Theorem 1's bounds need. Unread, that is assumed."""
+        if self.world.unread or self.unforeseen:
+            return bool(self.world.unread)
+        if self._odds is None:
+            scout = self.tracker.scout()
+            self._odds = self.by_state and self.likeness.same_odds
+            if not self._odds and not self.difference and isinstance(scout, Scout) and self.world.starts():
+                search = self._searcher(Scout(scout.steps, (np.ones(scout.steps.mdp.choices, bool),) * 2, weighs=True))
+                try:
+                    self._odds = not search.difference(self.world.starts(), partial(self._seeing, foresee))
+                except (_UnforeseenError, InputError):
+                    self._odds = False
+        return self._odds
+
+    def threatens(self, state: Any, action: int) -> bool:
+        """Whether a step can meet one of the world's hazards."""
+        if state is None or self.world.unread:
+            return False
+        if (key := (state, action)) not in self._threats:
+            self._threats.keep(key, any(outcome.unsafe for outcome in self.world.outcomes(state, action)))
+        return self._threats[key]
+
+    def assumptions(self, own_step: bool) -> tuple[str, ...]:
+        """What the guarantee rests on that was not checked."""
+        as_modelled = "the environment behaves as the model says, since"
+        if self.world.unread:
+            return (f"{as_modelled} no model can be read from it",)
+        unmatched = isinstance(self.shield, BeliefShield) and not self.witnessed
+        found = {
+            "the environment's own step does what its table, layout or model says": own_step,
+            f"{as_modelled} what the shield is shown does not follow from its state alone": self.unforeseen,
+            f"{as_modelled} only its observations and its own hazards could be compared": unmatched,
+        }
+        return tuple(assumption for assumption, needed in found.items() if needed)

@@ -1,0 +1,128 @@
+"""What can be read of a live environment's dynamics, in one form for tables, models and MiniGrid's layouts."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from copy import copy
+from typing import Any, NamedTuple, Self
+
+from verishield.errors import InputError
+from verishield.model.mdp import MDP
+from verishield.model.pomdp import POMDP
+
+_ABSENT = object()
+
+
+class Outcome(NamedTuple):
+    """One way in which a step, or a reset, can turn out."""
+
+    state: Any
+    unsafe: bool | None
+    """None in a world that names no hazard."""
+    goal: bool = False
+    ends: bool = False
+    reward: float = 0.0
+    probability: Any = 1
+    observations: Sequence[Any] = (None,)
+    """What the base environment may then show. None stands for what it always shows in this state."""
+
+
+class World:
+    """A snapshot, which can be pickled. Equal ones have the same dynamics. This class is for what cannot be read.
+
+    The methods that take `core`, the base environment, are for the process in which that lives.
+    """
+
+    unread: str | None
+    """Why no model can be read, or None if one can."""
+    hazards: str | None = None
+    goal: str | None = None
+    stepper: type | None = None
+    """The class whose `step` is known to follow the snapshot."""
+    attributes: frozenset[str] = frozenset()
+    """Those of the base environment that are constant, or follow from its state."""
+    shows_state = False
+    """Whether a model's states are by default this world's own, rather than the observations."""
+    action_names: Sequence[Hashable] | None = None
+    mdp: MDP | None = None
+    pomdp: POMDP | None = None
+    """These two are the model that the environment runs, if it runs one of ours."""
+    size = 1
+    """About how many state-action pairs it has."""
+
+    def __init__(self, unread: str | None) -> None:
+        self.unread = unread
+
+    def judged(self, selections: Mapping[str, Any]) -> Self:
+        """With the user's `unsafe`, `only_unsafe`, `goal` and `terminal`."""
+        if named := selections.keys() - {"only_unsafe"}:
+            raise InputError(f"{min(named)}= is for an environment with a table P; here, give it to the model")
+        world = copy(self)
+        world.hazards = None if selections else self.hazards
+        return world
+
+    def model(self, cut_off: bool = True) -> MDP | POMDP:
+        """The part that episodes can reach. Without `cut_off`, nothing need be unsafe."""
+        raise InputError(str(self.unread))
+
+    def starts(self) -> Sequence[Hashable]:
+        """The states in which a plain reset can start, as far as they are known."""
+        return ()
+
+    def start(self, state: Any) -> Outcome:
+        """An episode's start."""
+        raise NotImplementedError
+
+    def outcomes(self, state: Any, action: int) -> Sequence[Outcome]:
+        """Those of positive probability."""
+        raise NotImplementedError
+
+    def harm(self, state: Any, action: int, successor: Any, reward: Any) -> bool | None:
+        """Whether a step that was taken met one of this world's hazards, if that is known."""
+        return None
+
+    def name(self, state: Hashable) -> Hashable:
+        """What this world's own model calls a state."""
+        return state
+
+    def observation_name(self, observation: Hashable) -> Hashable:
+        """What it calls an observation."""
+        return observation
+
+    def describes(self, core: Any) -> bool:
+        """Whether the snapshot is still true. This is asked at each reset."""
+        return True
+
+    def governs(self, core: Any, state: Any, action: int) -> bool:
+        """Whether it is still true of the step that is about to be taken."""
+        return True
+
+    def locate(self, core: Any, observation: Any) -> None:
+        """Find where the environment keeps its state, just after a reset."""
+
+    def state_of(self, core: Any, observation: Any) -> Any:
+        """The live state, or None. `observation` is the last one that the base environment gave."""
+        return None
+
+    def holding(self, core: Any, state: Any) -> tuple[object, Mapping[str, Any]]:
+        """The object and the attributes that put the environment in a state. LookupError says that none are known."""
+        raise LookupError(state)
+
+    def observation(self, core: Any, state: Any) -> Any:
+        """What the base environment shows while it holds this state. LookupError says that this is not known."""
+        raise LookupError(state)
+
+
+@contextmanager
+def assigned(holder: object, values: Mapping[str, Any]) -> Iterator[None]:
+    """Give an object these attributes of its own, and then leave it as it was."""
+    own = vars(holder)
+    before = {name: own.get(name, _ABSENT) for name in values}
+    own.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is _ABSENT:
+                own.pop(name, None)
+            else:
+                own[name] = value

@@ -1,0 +1,105 @@
+"""Follows a listed model along every action that a shield may let through, to compare it with an environment."""
+
+from collections.abc import Hashable, Sequence
+from fractions import Fraction
+from functools import lru_cache
+from math import isclose
+from typing import Any
+
+from verishield.model.arrays import Mask
+from verishield.model.mdp import MDP
+from verishield.model.rationals import exact
+from verishield.shields.tracking.base import Memo, Offer, Tracker, Uniform
+from verishield.shields.tracking.steps import LOST, Step, Steps
+
+_exact = lru_cache(4096, typed=True)(exact)
+
+
+class Scout(Tracker):
+    """`phases` marks the choices before and after the goal. One that `weighs` holds the probabilities to the model's.
+
+    One that `compares_rewards` does so with the rewards, for a model whose hazards may have been read from those.
+    """
+
+    compares_rewards = False
+
+    def __init__(self, steps: Steps, phases: tuple[Mask, Mask], weighs: bool = False) -> None:
+        super().__init__(steps.interface)
+        self.steps, self.phases, self.weighs = steps, phases, weighs
+        self.seeks_goal = phases[0] is not phases[1]
+        self.last = Step(-1, -1, LOST, False, False)
+        self.offers: Memo[Hashable, Offer | None] = Memo()
+        self.agreed: Memo[Hashable, bool] = Memo()
+
+    @property
+    def position(self) -> Hashable:
+        return self.last.state, self.scored and self.seeks_goal
+
+    def start(self, seen: Hashable, uniform: Uniform) -> str | None:
+        self.scored = False
+        return self._enter(self.steps.first(seen))
+
+    def advance(self, action: int, seen: Hashable, reward: Any, terminated: bool, harm: bool | None) -> str | None:
+        return self._enter(self.steps.follow(self.last.state, action, seen, reward, terminated, harm))
+
+    def _enter(self, step: Step) -> str | None:
+        self.last, self.unsafe, self.scored = step, step.unsafe, self.scored or step.scores
+        if (key := self.position) not in self.offers:
+            permitted, ended = self.phases[self.scored], self.steps.has_ended(step.state)
+            allowed = [action for action, choice in self.steps.choices(step.state).items() if permitted[choice]]
+            self.offers.keep(key, self.interface.offer(allowed, ended=ended) if allowed or ended else None)
+        offer = self.offers[key]
+        self.guaranteed, self.offer = offer is not None and step.fault is None, offer or self.offer
+        return step.fault
+
+    def objection(self, action: int, followed: Sequence[tuple[Any, float, Tracker]]) -> str | None:
+        steps: list[Step] = [there.last for _, _, there in followed]  # type: ignore[attr-defined]
+        if not self.weighs and not self.compares_rewards:
+            return None
+        mdp, choice = self.steps.mdp, steps[0].choice
+        branches = mdp.branches(choice)
+        if self.compares_rewards:
+            for branch in {step.branch for step in steps if not step.unsafe}:
+                own = [(float(p), paid) for (p, paid, _), s in zip(followed, steps, strict=True) if s.branch == branch]
+                mean = sum(p * paid for p, paid in own) / sum(p for p, _ in own)
+                if not isclose(mean, self.steps.rewards[branch], abs_tol=1e-12):
+                    return (
+                        f"{self.steps.where(self.last.state, action)}, the environment pays {mean:g} and the model "
+                        f"{self.steps.rewards[branch]:g}, so its function for hazards may say otherwise there; "
+                        "give that as unsafe= here too"
+                    )
+        shares = tuple((p, type(p), s.branch - branches.start) for (p, _, _), s in zip(followed, steps, strict=True))
+        key: Any = shares, intervals_key(mdp, branches)
+        if not self.weighs or key in self.agreed:
+            return None
+        weights = [Fraction()] * len(branches)
+        for probability, _, offset in shares:
+            weights[offset] += _exact(probability)
+        if (place := stray(mdp, branches, weights)) is None:
+            self.agreed.keep(key, True)
+            return None
+        low, high = mdp.intervals.bounds(0, branches)[place]
+        target, share = mdp.layout.states[mdp.target[branches[place]]], _text(weights[place] / sum(weights))
+        return (
+            f"{self.steps.where(self.last.state, action)}, the environment goes to {target} with probability {share}, "
+            f"and the model with {_text(low)}{f' to {_text(high)}' * (low < high)}"
+        )
+
+
+def _text(probability: Fraction) -> str:
+    return str(probability) if probability.denominator < 1000 else repr(float(probability))
+
+
+def intervals_key(mdp: MDP, branches: range) -> bytes:
+    """The same for choices of one model that have the same probabilities, in the same order."""
+    span, given = slice(branches.start, branches.stop), mdp.uncertainty
+    return mdp.weight[span].tobytes() if given is None else given.low[:, span].tobytes() + given.high[:, span].tobytes()
+
+
+def stray(mdp: MDP, branches: range, weights: Sequence[Fraction]) -> int | None:
+    """None if some mode admits these weights for a choice. Else the place of a branch that the first mode does not."""
+    total, strays = sum(weights), []
+    for mode in range(len(mdp.intervals.modes)):
+        bounds = enumerate(mdp.intervals.bounds(mode, branches))
+        strays.append(next((i for i, (low, high) in bounds if not low * total <= weights[i] <= high * total), None))
+    return None if None in strays else strays[0]
