@@ -123,6 +123,6 @@ def test_bad_use_is_refused():
 def test_heavy_libraries_wait_until_they_are_used():
     code = (
         "import sys, verishield.theory.pomdp.controller, verishield.cli.frontier, verishield.cli.reproduce;"
-        "print({'gymnasium', 'scipy', 'sympy', 'matplotlib', 'ruptures'} & set(sys.modules))"
+        "print({'gymnasium', 'scipy', 'sympy', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

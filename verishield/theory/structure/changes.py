@@ -1,4 +1,4 @@
-"""Change-points that all episodes share: ruptures proposes them, and a stationary model may then explain them away.
+"""Change-points that all episodes share: segmentation proposes them, and a stationary model may explain them away.
 
 The law of the next observation given its context changes at a change-point. It also drifts in a stationary POMDP,
 while the hidden state forgets its start or when the policy changes. Only the first kind counts. A fit that fails
@@ -9,9 +9,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
 
 import numpy as np
-from ruptures import Binseg  # type: ignore[import-untyped]
-from ruptures.base import BaseCost  # type: ignore[import-untyped]
-from scipy.special import chdtri, kl_div, xlogy
+from scipy.special import chdtri, kl_div
 
 from verishield import progress
 from verishield.errors import UndecidedError
@@ -19,6 +17,7 @@ from verishield.theory.pomdp.model import Floats
 from verishield.theory.structure.jumps import jump_strength
 from verishield.theory.structure.pairs import Pairs, tally
 from verishield.theory.structure.rank import table_rank
+from verishield.theory.structure.segments import best_cut, contrast, cuts
 from verishield.theory.structure.stationary import improving_fits
 
 _GUESSES = (1, 0.0), (3, 0.0), (6, 0.0)
@@ -31,46 +30,10 @@ _REACH = 30
 _STANDS_OUT = 10
 
 
-class _Deviance(BaseCost):  # type: ignore[misc]
-    """Minus twice the log-likelihood of a stretch in which each context has one law for the next observation."""
-
-    model = "conditional multinomial"
-    min_size = 1
-
-    def __init__(self, observations: int) -> None:
-        self.observations = observations
-
-    def fit(self, signal: Floats) -> "_Deviance":
-        self.signal = signal
-        counts = signal.reshape(len(signal), -1, self.observations)
-        self.sums = np.concatenate([np.zeros_like(counts[:1]), counts.cumsum(axis=0)])
-        return self
-
-    def error(self, start: int, end: int) -> float:
-        table = self.sums[end] - self.sums[start]
-        rows = table.sum(axis=1)
-        return float(2 * (xlogy(rows, rows).sum() - xlogy(table, table).sum()))
-
-
-def _splits(counts: Floats, shortest: int, **stop: float) -> list[int]:
-    search = Binseg(custom_cost=_Deviance(counts.shape[2]), min_size=shortest, jump=1)
-    try:
-        return [int(point) for point in search.fit_predict(counts.reshape(len(counts), -1), **stop)[:-1]]
-    finally:
-        Binseg.single_bkp.cache_clear()  # that cache would keep the counts alive
-
-
 def _threshold(counts: Floats, level: float) -> float:
     """The chi-square quantile of the deviance, for `level` shared among all steps."""
     seen = counts.sum(axis=0) > 0
     return float(chdtri(max(int(seen.sum() - np.count_nonzero(seen.sum(axis=1))), 1), level / len(counts)))
-
-
-def _contrast(counts: Floats, cut: int) -> float:
-    """The deviance between the steps before `cut` and the rest."""
-    sides = np.array([counts[:cut].sum(axis=0), counts[cut:].sum(axis=0)])
-    cost = _Deviance(counts.shape[2]).fit(sides)
-    return cost.error(0, 2) - cost.error(0, 1) - cost.error(1, 2)
 
 
 def find_changes(
@@ -81,9 +44,8 @@ def find_changes(
     A candidate that no fit explains, and at which nothing jumps, raises UndecidedError.
     """
     threshold = _threshold(pairs.counts, level)
-    candidates = _splits(pairs.counts, shortest, pen=threshold)
+    candidates = cuts(pairs.counts, shortest, threshold)
     edges = [0, *(point for point in candidates if point >= settle), pairs.horizon]
-    cost = _Deviance(pairs.counts.shape[2]).fit(pairs.counts)
     shocks = _policy_changes(pairs, shortest, level) if candidates else []
 
     def jumps(start: int, point: int, end: int) -> bool:
@@ -106,13 +68,13 @@ def find_changes(
         progress.report("Testing change-points", len(candidates) - len(waiting), len(candidates))
         # Weakest first: an echo of a real change must go before that change is tested against its neighbours.
         triples = [triple for triple in _triples(edges) if triple[1] in waiting]
-        start, point, end = max(triples, key=lambda t: cost.error(*t[:2]) + cost.error(*t[1:]) - cost.error(*t[::2]))
+        start, point, end = min(triples, key=lambda t: contrast(pairs.counts[t[0] : t[2]], t[1] - t[0]))
         waiting.remove(point)
         if stationary(start, point, end):
             edges.remove(point)
     for i in range(1, len(edges) - 1):
         first = max(edges[i - 1], min(settle, edges[i]) - shortest)
-        edges[i] = first + _splits(pairs.counts[first : edges[i + 1]], shortest, n_bkps=1)[0]
+        edges[i] = first + best_cut(pairs.counts[first : edges[i + 1]], shortest)[0]
     for i in range(1, len(edges) - 1):
         if not jumps(*edges[i - 1 : i + 2]):
             raise UndecidedError(
@@ -132,7 +94,7 @@ def _policy_changes(pairs: Pairs, shortest: int, level: float) -> list[int]:
     """The steps at which the law of the action given the observation changes."""
     sizes = (int(array.max()) + 1 for array in (pairs.observations, pairs.actions))
     counts = tally(pairs.observations, pairs.actions, *sizes)
-    return _splits(counts, shortest, pen=_threshold(counts, level)) if counts.shape[2] > 1 else []
+    return cuts(counts, shortest, _threshold(counts, level)) if counts.shape[2] > 1 else []
 
 
 def _telling_part(
@@ -143,12 +105,12 @@ def _telling_part(
     The part is None if it would not be much smaller than the stretch.
     """
     episodes, cells = pairs.observations.shape[1], _PART
-    enough = min(_STANDS_OUT * threshold, 0.8 * _contrast(pairs.counts[start:end], point - start))
+    enough = min(_STANDS_OUT * threshold, 0.8 * contrast(pairs.counts[start:end], point - start))
     while 2 * cells < (end - start) * episodes:
         reach = max(_REACH, 2 * shortest, cells // (2 * episodes))
         first, last = max(start, point - reach), min(end - (end < pairs.horizon), point + reach)
         part = pairs.part(first, last, max((last - first) * episodes // cells, 1))
-        if _contrast(part.counts, point - first) >= enough:
+        if contrast(part.counts, point - first) >= enough:
             return part, point - first
         cells *= 2
     return None, point
