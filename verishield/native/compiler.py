@@ -1,62 +1,97 @@
-"""Compiles a kernel with numba, to an object file that needs nothing of numba at run time."""
+"""Compiles a kernel with numba, to an object file that needs nothing of numba at run time.
+
+This module's code is part of every key of the cache. So it is always in memory, and imports numba only when called.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import count
-from typing import Any
+from types import FunctionType
+from typing import Any, NamedTuple
 
-import numba
 import numpy as np
-from llvmlite import binding, ir
-from numba.extending import intrinsic, overload, register_jitable
 
 from verishield import progress
-from verishield.native.cache import ENTRY, helpers, target_machine
-from verishield.native.kernel import LOW_BITS, NEVER, prefetch, wrapped_product
+from verishield.native.identity import describe, globals_read
+
+ENTRY = "verishield_kernel"
+
+
+class Target(NamedTuple):
+    """A processor, in LLVM's words."""
+
+    triple: str
+    cpu: str
+    features: str
+
+    def machine(self) -> Any:
+        """LLVM's generator of code for it."""
+        from llvmlite import binding
+
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+        return binding.Target.from_triple(self.triple).create_target_machine(self.cpu, self.features, opt=3, jit=True)
 
 
 def compile_kernel(function: Callable[..., int], arguments: tuple[object, ...], kinds: tuple[str, ...]) -> bytes:
     """An object file whose one symbol takes the leaves of `arguments` and calls `function`."""
+    import numba
+
     progress.report("Compiling, on first use only", 0)
-    for helper in helpers(function):
-        _register(helper)
-    scope: dict[str, Any] = {"kernel": function}
-    call = _rebuild(arguments, count(), scope)
+    scope: dict[str, Any] = {"kernel": _registered(function, describe(function))}
+    call = _rebuild(arguments, enumerate(kinds), scope)
     # numba has no functions of variable arity. This text holds only counters, nothing of the user's.
     exec(f"def entry({', '.join(f'x{i}' for i in range(len(kinds)))}): return kernel({call})", scope)
     scalars = {"int": numba.int64, "never": numba.int64, "float": numba.float64}
     types = [scalars.get(kind) or numba.types.CPointer(numba.from_dtype(np.dtype(kind))) for kind in kinds]
     compiled = numba.cfunc(numba.int64(*types), error_model="numpy")(scope["entry"])
-    return _standalone(compiled.inspect_llvm(), compiled.native_name)
+    # numba has tuned this IR for its own target, with vectors for which LLVM may have no instructions on another.
+    target = Target(*numba.core.registry.cpu_target.target_context.codegen().magic_tuple())
+    return _standalone(compiled.inspect_llvm(), compiled.native_name, target.machine())
 
 
-def _rebuild(arguments: tuple[object, ...], leaf: Iterator[int], scope: dict[str, Any]) -> str:
+def _rebuild(arguments: tuple[object, ...], leaves: Iterator[tuple[int, str]], scope: dict[str, Any]) -> str:
     """Python text that puts the leaves x0, x1, ... back into their named tuples."""
     parts = []
     for argument in arguments:
         if isinstance(argument, tuple):
             name = f"Tuple{len(scope)}"
             scope[name] = type(argument)
-            parts.append(f"{name}({_rebuild(argument, leaf, scope)})")
+            parts.append(f"{name}({_rebuild(argument, leaves, scope)})")
         else:
-            parts.append(f"x{next(leaf)}" + " * 0" * (argument is NEVER))
+            place, kind = next(leaves)
+            parts.append(f"x{place}" + " * 0" * (kind == "never"))
     return ", ".join(parts)
 
 
 @cache
-def _register(helper: Callable[..., object]) -> None:
-    if helper is prefetch:
+def _registered(function: Any, _description: str) -> FunctionType:
+    """A copy of a function that numba can call, with copies of its helpers.
+
+    numba compiles a function object once. After a reload has changed what it reads, only a new one gives new code.
+    """
+    from numba.extending import intrinsic, overload, register_jitable
+
+    scope = {"__name__": function.__module__} | {
+        name: _registered(value, describe(value)) if isinstance(value, FunctionType) else value
+        for name, value in globals_read(function).items()
+    }
+    copy = FunctionType(function.__code__, scope, None, function.__defaults__, function.__closure__)
+    name = function.__module__, function.__name__
+    if name == ("verishield.native.kernel", "prefetch"):
         hint = intrinsic(_prefetch)
-        overload(prefetch, strict=False)(lambda array, index: lambda array, index: hint(array, index))
-    elif helper is wrapped_product:
-        overload(helper)(
-            lambda left, right: lambda left, right: np.int64(np.uint64(left) * np.uint64(right)) & LOW_BITS
-        )
+        overload(copy, strict=False)(lambda array, index: lambda array, index: hint(array, index))
+    elif name == ("verishield.native.kernel", "wrapped_product"):
+        bits = scope["LOW_BITS"]
+        overload(copy)(lambda left, right: lambda left, right: np.int64(np.uint64(left) * np.uint64(right)) & bits)
     else:
-        register_jitable(error_model="numpy")(helper)
+        register_jitable(error_model="numpy")(copy)
+    return copy
 
 
 def _prefetch(_context: Any, array: Any, index: Any) -> tuple[Any, Any]:
+    import numba
+    from llvmlite import ir
+
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         word, pointer = ir.IntType(32), ir.IntType(8).as_pointer()
         kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
@@ -67,9 +102,10 @@ def _prefetch(_context: Any, array: Any, index: Any) -> tuple[Any, Any]:
     return numba.void(array, numba.intp), emit
 
 
-def _standalone(assembly: str, entry: str) -> bytes:
+def _standalone(assembly: str, entry: str, machine: Any) -> bytes:
     """Hide all but the entry, so that LLVM sees that nothing raises and drops the calls into Python."""
-    machine = target_machine()
+    from llvmlite import binding
+
     module = binding.parse_assembly(assembly)
     for value in [*module.functions, *module.global_variables]:
         if value.name == entry:

@@ -15,6 +15,9 @@ from typing import Any, Generic, ParamSpec
 
 import numpy as np
 
+# Not on first use: after an upgrade, that would bring a newer compiler than the calls below are made for.
+from verishield.native import cache
+
 P = ParamSpec("P")
 
 Buffer = Any
@@ -40,6 +43,7 @@ class Kernel(Generic[P]):
         self.function = function
         self.steps = 0
         self.compiled: dict[tuple[str, ...], Callable[..., int]] = {}
+        self.ask_at: dict[tuple[str, ...], int] = {}
 
     def sized(self, steps: int) -> Callable[P, int]:
         """The kernel, for a call that makes about `steps` passes through an inner loop."""
@@ -71,12 +75,11 @@ class Kernel(Generic[P]):
             return None
         if kinds not in self.compiled:
             self.steps += 10**12 if mode == "native" else steps
-            if self.steps < LOAD_AFTER:
+            if self.steps < self.ask_at.get(kinds, LOAD_AFTER):
                 return None
-            from verishield.native.cache import machine_code
-
-            code = machine_code(self.function, arguments, kinds, self.steps)
+            code = cache.machine_code(self.function, arguments, kinds, self.steps)
             if code is None:
+                self.ask_at[kinds] = self.steps * 9 // 8  # asking costs more than a small call does
                 return None
             self.compiled[kinds] = code
         return self.compiled[kinds]
