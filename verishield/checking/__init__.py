@@ -1,1 +1,4 @@
-"""Accepts or rejects certificates. It shares no algorithm with synthesis, and never imports it."""
+"""Accepts or rejects certificates. It shares data with synthesis, and no arithmetic, and never imports it.
+
+So it reads the fields of a model and of a claim, and works out for itself whatever follows from them.
+"""

@@ -5,15 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from verishield.checking.invariance import NONE, _search
+from verishield.checking.rows import marked_rows, row_of
 from verishield.checking.verdict import Verdict
-from verishield.model.arrays import Mask, owners, row_any
+from verishield.model.arrays import Mask
 from verishield.model.conditions import Conditions
 from verishield.model.mdp import MDP
 
 
 def check_conditions(mdp: MDP, permitted: Mask, conditions: Conditions, safety: Verdict) -> Verdict:
     """The verdict on safety, with the side conditions added to its claim."""
-    bound = (row_any(mdp.layout.choice_start, permitted) & ~mdp.layout.terminal)[owners(mdp.layout.choice_start)]
+    bound = (marked_rows(mdp.layout.choice_start, permitted) & ~mdp.layout.terminal)[row_of(mdp.layout.choice_start)]
     faults = {
         "observe": _differs(mdp, permitted, bound, conditions),
         "never_block": _blocked(mdp, bound & ~permitted, conditions),
@@ -32,7 +33,7 @@ def check_conditions(mdp: MDP, permitted: Mask, conditions: Conditions, safety: 
 def _differs(mdp: MDP, permitted: Mask, bound: Mask, conditions: Conditions) -> str | None:
     if conditions.observations is None:
         return None
-    layout, state = mdp.layout, owners(mdp.layout.choice_start)
+    layout, state = mdp.layout, row_of(mdp.layout.choice_start)
     seen = conditions.observations.number[state]
     pair = seen.astype(np.int64) * len(layout.actions) + layout.action
     clashes = np.intersect1d(pair[bound & permitted], pair[bound & ~permitted])
@@ -48,7 +49,7 @@ def _differs(mdp: MDP, permitted: Mask, bound: Mask, conditions: Conditions) -> 
 def _blocked(mdp: MDP, blocked: Mask, conditions: Conditions) -> str | None:
     for choices in conditions.never_block.values():
         for choice in np.flatnonzero(choices & blocked)[:1].tolist():
-            state = mdp.layout.states[owners(mdp.layout.choice_start)[choice]]
+            state = mdp.layout.states[row_of(mdp.layout.choice_start)[choice]]
             return f"it blocks {mdp.layout.action_name(choice)} in {state}"
     return None
 

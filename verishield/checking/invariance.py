@@ -5,11 +5,14 @@ choice has all its successors in W. It is *maximal* if every other choice has a 
 if its own state is outside W: then from outside W every policy can reach rank 0, which only unsafe states have.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from verishield.checking.verdict import Verdict
 from verishield.errors import InputError
 from verishield.model.arrays import Ints, Mask
+from verishield.model.layout import Layout
 from verishield.model.mdp import MDP, Graph
 from verishield.native.kernel import Buffer, Kernel
 from verishield.shields.paths import Path
@@ -17,13 +20,23 @@ from verishield.shields.paths import Path
 NONE = -1
 
 
-def check_invariance(mdp: MDP, permitted: Mask, rank: Ints | None) -> Verdict:
+class Arena(NamedTuple):
+    """All that is read of a model here. `layout` serves only to name what is wrong."""
+
+    graph: Graph
+    unsafe: Mask
+    initial: Ints
+    layout: Layout
+
+
+def check_invariance(mdp: MDP | Arena, permitted: Mask, rank: Ints | None) -> Verdict:
     """Whether the shield is invariant, holds every initial state, and is maximal if it has ranks."""
-    if permitted.shape != (mdp.choices,) or (rank is not None and rank.shape != (mdp.states,)):
+    g = mdp.graph
+    if permitted.shape != (len(g.branch_start) - 1,) or (rank is not None and rank.shape != (g.states,)):
         raise InputError("the shield has not the size of the model")
-    inside, faults = np.zeros(mdp.states, bool), np.full(2, NONE)
+    inside, faults = np.zeros(g.states, bool), np.full(2, NONE)
     ranks = np.zeros(1, np.int32) if rank is None else rank
-    _inspect.sized(3 * mdp.transitions)(mdp.graph, mdp.unsafe, permitted, rank is not None, ranks, inside, faults)
+    _inspect.sized(3 * len(g.target))(g, mdp.unsafe, permitted, rank is not None, ranks, inside, faults)
     leak, unproved = faults.tolist()
     covered = bool(inside[mdp.initial].all())
     parts = {
@@ -71,14 +84,14 @@ def _inspect(
     return 0
 
 
-def _fault(mdp: MDP, state: int) -> str:
+def _fault(mdp: MDP | Arena, state: int) -> str:
     return "is unsafe" if mdp.unsafe[state] else "has no allowed action"
 
 
-def _counterexample(mdp: MDP, permitted: Mask, inside: Mask, leak: int) -> tuple[str, Path]:
+def _counterexample(mdp: MDP | Arena, permitted: Mask, inside: Mask, leak: int) -> tuple[str, Path]:
     """A shortest path out of the shield: from an initial state if there is one, and otherwise from the leak."""
-    came_from, came_by, queue = (np.full(mdp.states, NONE, np.int32) for _ in range(3))
-    search, bad = _search.sized(2 * mdp.transitions), ~inside | mdp.unsafe
+    came_from, came_by, queue = (np.full(mdp.graph.states, NONE, np.int32) for _ in range(3))
+    search, bad = _search.sized(2 * len(mdp.graph.target)), ~inside | mdp.unsafe
     for starts in mdp.initial, np.array([leak], np.int32):
         came_from[:], queue[: len(starts)] = NONE, starts
         if (end := search(mdp.graph, permitted, bad, len(starts), queue, came_from, came_by)) != NONE:

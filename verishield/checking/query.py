@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from verishield.checking.smt import refuted
 from verishield.deadline import Deadline
 from verishield.limits import Limits
 from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP
-from verishield.solving import satisfiable
 
 _PREAMBLE = """\
 ; Invariance of a shield. unsat: every initial state is in W, no state of W is unsafe, and no allowed choice leaves W.
@@ -39,4 +39,4 @@ def z3_proves(mdp: MDP, permitted: Mask, deadline: Deadline) -> bool:
     Limits().check_memory("the query for z3", 1000 * (mdp.states + mdp.choices) + 50 * mdp.transitions)
     solver = z3.Solver(ctx=z3.Context())
     solver.from_string("".join(invariance_query(mdp, permitted)))
-    return not satisfiable(solver, "the invariance query", deadline)
+    return refuted(solver, "the invariance query", deadline)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verishield.checking.invariance import check_invariance
+from verishield.checking.invariance import Arena, check_invariance
 from verishield.checking.verdict import Verdict
 from verishield.errors import InputError
 from verishield.model.mdp import Graph
@@ -54,7 +54,9 @@ def check_beliefs(pomdp: POMDP, shield: BeliefShield) -> Verdict:
     if not supports.is_well_formed(mdp.states, len(layout.actions), pomdp.sensor.observations):
         raise InputError("the shield's supports are not those of a model of this size")
     seeing = check_invariance(mdp, shield.seeing, shield.seeing_rank).parts
-    game = supports.game(mdp.specification, layout)
+    game = Arena(
+        supports.graph, np.arange(supports.nodes) == LOST, np.array([START], np.int32), supports.layout(layout)
+    )
     verdict = check_invariance(game, shield.permitted, shield.rank)
     leak, loose = _faults(pomdp, shield)
     parts = {**verdict.parts, "closed": leak == NONE}

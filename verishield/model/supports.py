@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from verishield.model.arrays import Ints, code_type, owners
+from verishield.model.arrays import Ints
 from verishield.model.layout import Layout
 from verishield.model.mdp import MDP, Graph, Specification
 from verishield.model.names import HIDDEN_END, STAY, Names, some
@@ -65,24 +65,28 @@ class Supports(NamedTuple):
             and _within(self.action[:FIRST], NONE, 0)
             and _within(self.observation, NONE, observations)
             and _within(self.target, 0, self.nodes)
-            and bool(np.all((np.diff(self.member) > 0) | (np.diff(owners(self.member_start)) > 0)))
+            and bool(np.all(np.delete(np.diff(self.member), self.member_start[FIRST + 1 : -1] - 1) > 0))
         )
 
+    def layout(self, hidden: Layout) -> Layout:
+        """Names for the nodes and the choices."""
+        actions = *hidden.actions, STAY
+        ended = np.arange(self.nodes) <= ENDED
+        return Layout(_NodeNames(self, hidden.states), actions, self.choice_start, self.action % len(actions), ended)
+
     def game(self, specification: Specification, hidden: Layout) -> MDP:
-        """The graph as a model for the sure engines and their checker, which read no probabilities.
+        """The graph as a model for the sure engines, which read no probabilities.
 
         Its weights mean nothing, and two observations may lead to one target.
         """
-        actions, node = (*hidden.actions, STAY), np.arange(self.nodes)
-        action = (self.action % len(actions)).astype(code_type(len(actions)))
         return MDP(
             specification,
-            Layout(_NodeNames(self, hidden.states), actions, self.choice_start, action, node <= ENDED),
+            self.layout(hidden),
             self.branch_start,
             self.target,
             np.zeros(len(self.target), np.uint8),
             Rationals.of([Fraction(1)]),
-            unsafe=node == LOST,
+            unsafe=np.arange(self.nodes) == LOST,
             initial=np.array([START], np.int32),
             initial_distribution=np.ones(1),
         )

@@ -81,7 +81,7 @@ def _registered(function: Any, _description: str) -> FunctionType:
         hint = intrinsic(_prefetch)
         overload(copy, strict=False)(lambda array, index: lambda array, index: hint(array, index))
     elif name == ("verishield.native.kernel", "wrapped_product"):
-        bits = scope["LOW_BITS"]
+        bits = function.__globals__["LOW_BITS"]
         overload(copy)(lambda left, right: lambda left, right: np.int64(np.uint64(left) * np.uint64(right)) & bits)
     else:
         register_jitable(error_model="numpy")(copy)

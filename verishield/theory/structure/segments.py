@@ -1,6 +1,5 @@
 """Binary segmentation of counts, which are indexed by step, context and outcome."""
 
-import numpy as np
 from scipy.special import xlogy
 
 from verishield.theory.pomdp.model import Floats
