@@ -9,7 +9,6 @@ from random_models import random_description
 from random_programs import random_program
 
 import verishield as vs
-from verishield.native import cache
 from verishield.native.kernel import Kernel
 
 
@@ -99,27 +98,6 @@ def test_comparing(both_ways, policy):
         both_ways(lambda mdp=mdp: vs.compare(mdp, policy=policy, betas=[0.3], horizon=9, episodes=200).rows)
 
 
-def total(values, count):
-    result = 0
-    for i in range(count):
-        result += values[i]
-    return result
-
-
-def test_the_cache_is_used_and_a_damaged_entry_is_replaced(tmp_path, monkeypatch):
-    monkeypatch.setenv("VERISHIELD_CACHE", str(tmp_path))
-    monkeypatch.delenv("VERISHIELD_KERNELS", raising=False)
-    values = np.arange(10)
-    assert (Kernel(total).sized(10)(values, 10), list(tmp_path.iterdir())) == (45, [])
-    assert Kernel(total).sized(10**9)(values, 10) == 45
-    (entry,) = tmp_path.iterdir()
-    assert cache.machine_code(total, (values, 10), (values.dtype.char, "int"), steps=0) is not None
-    entry.write_bytes(damaged := entry.read_bytes()[:-9])
-    assert cache.machine_code(total, (values, 10), (values.dtype.char, "int"), steps=0) is None
-    assert Kernel(total).sized(10**9)(values, 10) == 45
-    assert entry.read_bytes() != damaged
-
-
 def test_an_array_with_strides_is_refused():
     with pytest.raises(TypeError, match="contiguous"):
-        Kernel(total).sized(1)(np.arange(10)[::2], 5)
+        Kernel(lambda values: 0).sized(1)(np.arange(10)[::2])

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from verishield.checking.invariance import Arena, check_invariance
+from verishield.checking.rows import marked_rows
 from verishield.checking.verdict import Verdict
 from verishield.errors import InputError
 from verishield.model.mdp import Graph
@@ -71,7 +72,8 @@ def check_beliefs(pomdp: POMDP, shield: BeliefShield) -> Verdict:
         where = "for the fully observed model" if loose == NONE else f"at the support {game.layout.states[loose]}"
         reason = f"the shield is invariant, but its proof of maximality fails {where}."
     else:
-        held = f"allowed actions never leave a set of {shield.winning_supports:,} belief supports of safe states"
+        winning = np.count_nonzero(marked_rows(supports.choice_start, shield.permitted)[FIRST:])
+        held = f"allowed actions never leave a set of {winning:,} belief supports of safe states"
         return Verdict(True, f"{held}, and no shield on actions and observations can allow more.", None, parts)
     return Verdict(False, reason, None, parts)
 

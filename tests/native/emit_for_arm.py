@@ -1,0 +1,60 @@
+"""Compiles every kernel as an Arm with SVE would, and prints the name of each with what became of it.
+
+LLVM aborts the process when it cannot select an instruction. The code is never run: Python does the work.
+"""
+
+import os
+import pkgutil
+import sys
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+from every_kind import EXAMPLES, KINDS, lake
+from llvmlite import binding
+
+import verishield as vs
+from verishield.native import cache, compiler
+from verishield.native.kernel import Kernel
+
+
+def pretend_to_be_a_graviton():
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    binding.get_process_triple = lambda: "aarch64-unknown-linux-gnu"
+    binding.get_default_triple = binding.targets.get_default_triple = binding.get_process_triple
+    binding.get_host_cpu_name = lambda: "neoverse-v1"
+    binding.get_host_cpu_features = lambda: binding.targets.FeatureMap(neon=True, sve=True)
+
+
+def use_every_kernel(folder):
+    for load, make in KINDS.values():
+        make(load())
+    for mdp in lake(), vs.give_or_take(lake(), 0.02):
+        vs.compare(mdp, horizon=3, episodes=5)
+    vs.compare(lake(), vs.synthesise(lake(), risk=0.1), horizon=3, episodes=5)
+    for name in "m.drn", "m.tra", "m.csv":
+        vs.save(lake(), folder / name)
+        vs.load(folder / name)
+    vs.load(EXAMPLES / "bridge.csv")
+    vs.detect_structure(vs.random_ponmdp(rank=1, changes=1, horizon=16, observations=2).simulate(300, seed=0))
+
+
+def main():
+    pretend_to_be_a_graviton()
+    os.environ["VERISHIELD_KERNELS"] = "native"
+    calls = {}
+    cache.machine_code = lambda function, arguments, kinds, _: calls.setdefault(function, (arguments, kinds)) and None
+    with tempfile.TemporaryDirectory() as folder:
+        use_every_kernel(Path(folder))
+    for module in pkgutil.walk_packages(vs.__path__, "verishield."):
+        if not module.name.endswith("__main__"):
+            import_module(module.name)
+    modules = [module for name, module in sys.modules.items() if name.startswith("verishield.")]
+    for function in {x.function: 0 for module in modules for x in vars(module).values() if isinstance(x, Kernel)}:
+        print(f"{function.__module__}.{function.__name__}", end=" ", flush=True)
+        print(compiler.compile_kernel(function, *calls[function])[:20].hex() if function in calls else "unused")
+
+
+if __name__ == "__main__":
+    main()
