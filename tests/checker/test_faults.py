@@ -167,7 +167,7 @@ FAULTS = {
     "the policy's price": (budgets, vs.BudgetShield.ledger, "np.minimum(price[own], ", "np.minimum(price[own] / 2, "),
     "a rounded risk": (budgets, vs.BudgetShield._guard_rounded, "rounded.any(axis=1)", "[]"),
     "row_any": (reach_avoid, arrays.row_any, "logical_or", "logical_and"),
-    "owners": (reach_avoid, arrays.owners, "np.diff(start))", "np.diff(start)) * 0"),
+    "owners": (budgets, arrays.owners, "np.diff(start))", "np.diff(start)) // 2 * 2"),
     "winning": (reach_avoid, vs.ReachAvoidShield.winning, "self.before", "self.sure.permitted"),
     "game": (beliefs, Supports.game, "== LOST", "== NONE"),
     "smtlib": (formulas, notation._smt, "str(abs(value))", "str(abs(value) + (value == 1))"),
