@@ -2,11 +2,12 @@
 
     unsafe(s) → losing(s);   each choice of s has a losing successor → losing(s)
 
-The least model is what z3 derives by propagation alone; any other model would be a smaller shield. The order in
-which it derives the losing states gives their ranks.
+The least model is what z3 derives by propagation alone; any other model would be a smaller shield. A losing
+state is ranked after the successors from which it follows.
 """
 
 import re
+from collections import defaultdict
 from itertools import pairwise
 
 import numpy as np
@@ -45,13 +46,20 @@ def _clauses(mdp: MDP) -> str:
 
 
 def _ranks(mdp: MDP, derived: list[int]) -> Ints:
-    """Each state was derived after one successor of each of its choices, so those already have their ranks."""
+    """A state waits until each of its choices has a successor with a rank. Not every z3 lists them in that order."""
     never = mdp.states
     rank = np.where(mdp.unsafe, 0, never).tolist()
     choice_start, start, target = mdp.layout.choice_start.tolist(), mdp.branch_start.tolist(), mdp.target.tolist()
-    for s in derived:
-        if rank[s]:
-            choices = range(choice_start[s], choice_start[s + 1])
-            rank[s] = 1 + max(min([rank[t] for t in target[start[c] : start[c + 1]]]) for c in choices)
+    ready, waiting = derived[::-1], defaultdict[int, set[int]](set)
+    while ready:
+        if rank[s := ready.pop()] == never:
+            rows = [target[start[c] : start[c + 1]] for c in range(choice_start[s], choice_start[s + 1])]
+            least = [min([rank[t] for t in row]) for row in rows]
+            if never in least:
+                for t in rows[least.index(never)]:
+                    waiting[t].add(s)
+            else:
+                rank[s] = 1 + max(least)
+                ready += waiting.pop(s, ())
     ranks = np.array(rank, np.int32)
     return np.where(ranks == never, WINNING, ranks).astype(np.int32)
