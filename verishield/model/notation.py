@@ -7,6 +7,7 @@ from typing import Any
 
 from verishield.model.terms import BOOL, INT, Term, Values, const, make, subterms
 from verishield.model.valuations import Variable
+from verishield.model.widening import widened
 
 _SMT = {"&": "and", "|": "or", "!": "not", "?": "ite", "real": "to_real", "floor": "to_int"}
 _MIRRORED = {"<": ">", "<=": ">=", "=": "="}
@@ -112,9 +113,7 @@ class _Infix:
             sign = f" {op} " if power == _SUM else op
             return self.text(args[0], power) + sign + self.text(args[1], power + 1), power
         if op == "real":  # so that what follows cannot overflow 32 bits
-            return (
-                (self.text(args[0]), _ATOM) if args[0].op == "floor" else (f"1.0*{self.text(args[0], _ATOM)}", _PRODUCT)
-            )
+            return f"1.0*{self.text(args[0], _ATOM)}", _PRODUCT
         return f"{op}({', '.join(map(self.text, args))})", _ATOM
 
     def _variable(self, place: int) -> tuple[str, int]:
@@ -149,7 +148,7 @@ class _Python(_Infix):
 
 def prism(term: Term, variables: Sequence[Variable]) -> str:
     """A PRISM expression."""
-    return _Infix(variables, [v.name for v in variables]).text(term)
+    return _Infix(variables, [v.name for v in variables]).text(widened(term, variables))
 
 
 def python(roots: Sequence[Term], variables: Sequence[Variable], names: Sequence[str]) -> tuple[list[str], list[str]]:
