@@ -74,6 +74,8 @@ def _mode_mean(g: Graph, n: Chances, values: Buffer, offset: int, k: int, at: in
     The mean is the last value, plus each fall in value times that probability. What the lows leave is known to
     within k + 2 units. No term is negative, so the rest adds a relative error of at most 3k + 10 units.
     """
+    if k == 1:
+        return values[offset + g.target[n.order[0]]], values[offset + g.target[n.order[0]]]
     lows = highs = 0.0
     for i in range(k):
         lows, highs = lows + n.value[n.low[at + n.order[i]]], highs + n.value[n.high[at + n.order[i]]]

@@ -69,11 +69,13 @@ def greatest_mean(mdp: MDP, choice: int, values: Sequence[Fraction], needed: Seq
 
 def _least_ceiling(lows: list[Fraction], highs: list[Fraction], values: Sequence[Fraction]) -> Fraction:
     """Lows that sum to more than 1, or highs that sum to less, are shares of their sum."""
-    mass, pivots = sorted([sum(lows), 1, sum(highs)])[1], sorted(set(values))
+    pivots = sorted(set(values))
+    if len(pivots) == 1:
+        return pivots[0]
+    mass, branches = sorted([sum(lows), 1, sum(highs)])[1], list(zip(values, lows, highs, strict=True))
 
-    def ceiling(x: Fraction) -> Fraction:
-        parts = ((high if v > x else low) * (v - x) for low, high, v in zip(lows, highs, values, strict=True))
-        return x + sum(parts, Fraction()) / mass
+    def stops_falling(x: Fraction) -> bool:
+        return sum(high if v > x else low for v, low, high in branches) <= mass
 
-    turn = bisect_left(range(len(pivots) - 1), True, key=lambda i: ceiling(pivots[i]) <= ceiling(pivots[i + 1]))
-    return ceiling(pivots[turn])
+    x = pivots[bisect_left(pivots, True, hi=len(pivots) - 1, key=stops_falling)]
+    return x + sum(((high if v > x else low) * (v - x) for v, low, high in branches if v != x), Fraction()) / mass
