@@ -1,5 +1,6 @@
 """The checker's arithmetic against listed corners and plain Python, and a ledger that is false in one entry."""
 
+from dataclasses import replace
 from fractions import Fraction
 from itertools import product
 from random import Random
@@ -15,6 +16,7 @@ from verishield.model.rationals import Rationals
 from verishield.model.terms import OPERATIONS, REAL, Values, const, make, var
 from verishield.model.valuations import pack_variables
 from verishield.native.kernel import for_python
+from verishield.shields.risk import Vector
 
 
 def enclosure(mdp, choice, values):
@@ -50,6 +52,24 @@ def test_a_wide_choice_gives_the_best_successors_their_highs(size):
     assert exact.greatest_mean(mdp, 0, [Fraction(values[t]) for t in mdp.target[mdp.branches(0)]]) == truth
     low, high = enclosure(mdp, 0, values)
     assert low <= truth <= high <= low + 1e-11
+
+
+@pytest.mark.parametrize("mode", ["python", "native"])
+def test_a_bound_over_a_wide_choice_that_is_a_little_off_is_rejected(monkeypatch, mode):
+    """Twenty states have the risks 0 to 19/20, in no order, and the initial state may go to any of them."""
+    monkeypatch.setenv("VERISHIELD_KERNELS", mode)
+    ends = np.zeros((2, 23, 1, 23), object)
+    for s, i in enumerate(Random(0).sample(range(20), 20)):
+        ends[:, s, 0, 21:] = Fraction(i, 20), 1 - Fraction(i, 20)
+    ends[:, 20, 0, :20] = [Fraction(1, 40)], [Fraction(3, 40)]
+    ends[:, 21, 0, 21] = ends[:, 22, 0, 22] = 1
+    mdp = vs.from_arrays(ends[0], "sas", high=ends[1], unsafe=[21], initial=20)
+    bounds, truth = vs.risk(mdp), (sum(range(10)) + 3 * sum(range(10, 20))) / 800
+    for side, outwards in ("below", -1e-9), ("above", 1e-9):
+        for shift in outwards, -outwards:
+            values = getattr(bounds, side).values.copy()
+            values[0, mdp.initial] = truth + shift
+            assert vs.verify(mdp, replace(bounds, **{side: Vector(values)})).holds == (shift == outwards)
 
 
 def test_a_table_is_read_exactly_however_small_or_long_its_numbers():

@@ -21,11 +21,8 @@ def check_reach_avoid(shield: ReachAvoidShield) -> Verdict:
         cause = "needs every transition to have a positive lower bound, in every mode"
         raise InputError(f"{mdp.specification.source}: reach-avoid {cause}")
     safe = check_invariance(mdp, shield.sure.permitted, shield.sure.rank)
-    state_of, inside, done = (
-        row_of(layout.choice_start),
-        marked_rows(layout.choice_start, shield.before),
-        mdp.require_goal(),
-    )
+    state_of, done = row_of(layout.choice_start), mdp.require_goal()
+    inside = marked_rows(layout.choice_start, shield.before)
     scores = done[mdp.target] | (False if mdp.goal_steps is None else mdp.goal_steps)
     covered = bool(inside[mdp.initial].all())
     seeking, source = shield.before & ~done[state_of], row_of(mdp.branch_start[layout.choice_start])
