@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verishield.checking.invariance import check_invariance
+from verishield.checking.invariance import Arena, check_invariance
+from verishield.checking.rows import marked_rows
 from verishield.checking.verdict import Verdict
 from verishield.errors import InputError
 from verishield.model.mdp import Graph
@@ -54,7 +55,9 @@ def check_beliefs(pomdp: POMDP, shield: BeliefShield) -> Verdict:
     if not supports.is_well_formed(mdp.states, len(layout.actions), pomdp.sensor.observations):
         raise InputError("the shield's supports are not those of a model of this size")
     seeing = check_invariance(mdp, shield.seeing, shield.seeing_rank).parts
-    game = supports.game(mdp.specification, layout)
+    game = Arena(
+        supports.graph, np.arange(supports.nodes) == LOST, np.array([START], np.int32), supports.layout(layout)
+    )
     verdict = check_invariance(game, shield.permitted, shield.rank)
     leak, loose = _faults(pomdp, shield)
     parts = {**verdict.parts, "closed": leak == NONE}
@@ -69,7 +72,8 @@ def check_beliefs(pomdp: POMDP, shield: BeliefShield) -> Verdict:
         where = "for the fully observed model" if loose == NONE else f"at the support {game.layout.states[loose]}"
         reason = f"the shield is invariant, but its proof of maximality fails {where}."
     else:
-        held = f"allowed actions never leave a set of {shield.winning_supports:,} belief supports of safe states"
+        winning = np.count_nonzero(marked_rows(supports.choice_start, shield.permitted)[FIRST:])
+        held = f"allowed actions never leave a set of {winning:,} belief supports of safe states"
         return Verdict(True, f"{held}, and no shield on actions and observations can allow more.", None, parts)
     return Verdict(False, reason, None, parts)
 
