@@ -28,7 +28,7 @@ def module(body):
         (module("[] true -> [0.1,0.2]:true;"), "admit no distribution"),
         (module("[] sin(x)>0 -> true;"), "function sin is not supported"),
         (module("[] true -> (x'=1)"), "syntax error: expected ';'"),
-        (module("") + " /* open", "syntax error"),
+        (module("") + " /* open", "never closed"),
         (module("[] y=0 -> true;"), "unknown name y"),
         (module("[] x -> true;"), "a guard must be a Boolean"),
         (module("[] true -> (x'=true);"), "must be an int"),

@@ -16,7 +16,8 @@ ALL = -1
 MAX_COUNT = 10_000_000
 """The most states, actions or observations."""
 
-_TOKEN = re.compile(r"(?:\s+|#[^\n]*)*+([:*]|[+-]\s*[0-9.][^\s:*#]*|[^\s:*#]+|\Z)")
+_GAP = re.compile(r"\s+|#[^\n]*")
+_TOKEN = re.compile(rf"(?:{_GAP.pattern})*+([:*]|[+-](?:{_GAP.pattern})*+[0-9.][^\s:*#]*|[^\s:*#]+|\Z)")
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]*")
 _LISTS = "states", "actions", "observations"
 _PREAMBLE = {"discount", "values", *_LISTS}
@@ -224,7 +225,7 @@ class Parser:
         return list(map(self._codes.__getitem__, tokens))
 
     def _code(self, token: str) -> int:
-        value = parse_number("".join(token.split()))
+        value = parse_number(_GAP.sub("", token))
         self._codes[token] = len(self.file.numbers) if value else 0
         self.file.numbers += [value] * bool(value)
         return self._codes[token]

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -60,7 +61,7 @@ def _body(
     model: Explicit, odds: list[str], actions: list[str], labels: list[str], rewards: list[Floats]
 ) -> Iterator[str]:
     code, sets = label_sets(list(model.labels.values()), model.states)
-    quoted = [f' "{label}"' if re.search(r"\s", label) else f" {label}" for label in labels]
+    quoted = [f' "{label}"' if re.search(r"\s|//", label) else f" {label}" for label in labels]
     tails = ["".join(quoted[number] for number in numbers) for numbers in sets]
     for states, choices, branches in model.blocks():
         cells = [odds[i] for i in model.weight[branches].tolist()]
@@ -100,7 +101,7 @@ def read(path: str, limits: Limits) -> Explicit:
     header, lines = _header(Lines.of(path, limits))
     count, extras = int(header["@nr_states"]), header.get(_OURS, {})
     limits.check_model(path, count, 0, 0)
-    if extras and lines.line(max(len(lines) - 1, 0)) != _END:
+    if extras and _END.encode() not in lines[::-1].opening(b"//"):
         raise InputError(f"{path}: its last line, {_END!r}, is missing; is it cut short?")
     first = lines.peek()
     is_state, is_choice, is_comment = (first == ord(letter) for letter in "sa/")
@@ -152,19 +153,18 @@ def _header(lines: Lines) -> tuple[dict[str, Any], Lines]:
     """The sections before `@model`, the placeholders under their own names, and the lines after."""
     header: dict[str, Any] = {}
     row = 0
-    while (line := lines.line(row)) != "@model":
+    while (line := lines.line(row := _past_comments(lines, row))) != "@model":
         key, _, value = (part.strip() for part in line.partition(":"))
         if line.startswith(_OURS):
             header[_OURS] = json.loads(line.removeprefix(_OURS))
         elif key in header:
             raise lines.error(row, f"{key} is given twice")
         elif line in _ON_NEXT_LINE:
-            if lines.line(row + 1)[0] != "@" and lines.number[row + 1] == lines.number[row] + 1:
-                row += 1  # blanks at the start stand for rewards without a name
-                header[key] = lines.text[lines.text.rfind(b"\n", 0, lines.at[row]) + 1 : lines.end[row]].decode()
+            if lines.line(after := _past_comments(lines, row + 1))[0] != "@":
+                row, header[key] = after, lines.indented(after)  # blanks at the start stand for rewards without a name
         elif key in ("@type", "@value_type") or key[:1] == "$":
             header[key] = value
-        elif line != "@placeholders" and not line.startswith("//"):
+        elif line != "@placeholders":
             raise lines.error(row, f"{line[:40]!r} is not part of a DRN header")
         row += 1
     kind = header["@type"].upper()
@@ -176,6 +176,12 @@ def _header(lines: Lines) -> tuple[dict[str, Any], Lines]:
             f"{lines.path}: the model has the parameters {header['@parameters'][:60]}; give them values first"
         )
     return header, lines[row + 1 :]
+
+
+def _past_comments(lines: Lines, row: int) -> int:
+    """The next row that is not a comment, or that is ours."""
+    ours = _OURS.encode() + b"{"
+    return row + len(list(takewhile(lambda line: not line.startswith(ours), lines[row:].opening(b"//"))))
 
 
 def _starts(outer: Lines, inner: Lines) -> Ints:
@@ -207,7 +213,10 @@ def _rewards_and_labels(header: dict[str, Any], text: str) -> tuple[list[float],
         raise ValueError(NO_OBSERVATIONS)
     if text[:1] in ("[", "!") or text.count('"') % 2:
         raise ValueError(f"expected labels, not {text[:40]!r}")
-    return _rewards(header, rewards), [quoted or bare for quoted, bare in re.findall(r'"([^"]+)"|([^\s"]+)', text)]
+    labels = re.findall(r'"([^"]+)"|([^\s"]+)', text)
+    if any("//" in bare for _, bare in labels):
+        raise ValueError("a comment needs a line of its own")
+    return _rewards(header, rewards), [quoted or bare for quoted, bare in labels]
 
 
 def _reward(model: Explicit, number: int, *parts: tuple[list[list[float]], Ints]) -> Floats:
@@ -217,16 +226,14 @@ def _reward(model: Explicit, number: int, *parts: tuple[list[list[float]], Ints]
 
 def _valuations(comments: Lines, states: Lines) -> Names:
     """They are only comments, so unless each state has one in Storm's form, the states keep their numbers."""
-    count = len(states)
+    count, bracketed = len(states), comments.peek(2) == ord("[")
+    comments = comments if bracketed.all() else comments[bracketed]
     if not 0 < count <= len(comments):
         return Numbered(count)
     comments = comments[np.minimum(np.searchsorted(comments.number, states.number), len(comments) - 1)]
-    width = comments.line(0).count("&") + 1
-    if (
-        not np.array_equal(comments.number, states.number + 1)
-        or width * count > len(states.text)
-        or width > MAX_VARIABLES
-    ):
+    width = comments.rest(0).count(b"&") + 1
+    in_place = np.all(states.number < comments.number) and np.all(comments.number[:-1] < states.number[1:])
+    if not in_place or width * count > len(states.text) or width > MAX_VARIABLES:
         return Numbered(count)
     try:
         comments.skip(b"//[")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import takewhile
 from typing import Any, TypeVar
 
 import numpy as np
@@ -23,7 +24,7 @@ Cursors = NDArray[np.int64]
 
 BLANK = b" \t\r"
 _BLOCK = 1 << 14
-_LF, _SPACE, _ZERO, _NINE = b"\n 09"
+_LF, _CR, _SPACE, _ZERO, _NINE = b"\n\r 09"
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class Lines:
     def of(cls, path: str, limits: Limits) -> "Lines":
         """The lines of a file that are not blank."""
         text = read_bytes(path, limits, 2)
-        room = text.count(b"\n") + 1
+        room = text.count(b"\n") + (text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else 0) + 1
         limits.check_memory(path, 2 * len(text) + 80 * room)
         at, end, number = np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room, np.int32)
         count = _find_lines.sized(len(text))(np.frombuffer(text, np.uint8), len(text), at, end, number)
@@ -98,7 +99,20 @@ class Lines:
         """What is left of one line."""
         if row >= len(self):
             raise InputError(f"{self.path}: the file ends too soon")
-        return self.text[self.at[row] : self.end[row]].decode()
+        return self.rest(row).decode()
+
+    def indented(self, row: int) -> str:
+        """One line, with the blanks before it."""
+        first = max(self.text.rfind(ending, 0, self.at[row]) for ending in (b"\n", b"\r")) + 1
+        return self.text[first : self.end[row]].decode()
+
+    def rest(self, row: int) -> bytes:
+        """`line`, for a comment, which may be in any encoding."""
+        return self.text[self.at[row] : self.end[row]]
+
+    def opening(self, comment: bytes) -> Iterator[bytes]:
+        """The comments before the first other line."""
+        return takewhile(lambda line: line.startswith(comment), map(self.rest, range(len(self))))
 
     def error(self, row: int, cause: str) -> InputError:
         """The error for one line."""
@@ -109,9 +123,10 @@ class Lines:
         if not right.all():
             raise self.error(int(np.argmin(right)), cause)
 
-    def peek(self) -> NDArray[np.uint8]:
-        """The next byte of each line, or 0 at its end."""
-        ahead: NDArray[np.uint8] = self._bytes.take(self.at, mode="clip") * (self.at < self.end)
+    def peek(self, past: int = 0) -> NDArray[np.uint8]:
+        """The byte of each line that comes after `past` others, or 0 at its end."""
+        at = self.at + past if past else self.at
+        ahead: NDArray[np.uint8] = self._bytes.take(at, mode="clip") * (at < self.end)
         return ahead
 
     def skip(self, word: bytes) -> None:
@@ -191,12 +206,14 @@ def _find_lines(text: Buffer, size: int, at: Buffer, end: Buffer, number: Buffer
     first, line, count = 0, 1, 0
     while first < size:
         last = first
-        while last < size and text[last] != _LF:
+        while last < size and text[last] != _LF and text[last] != _CR:
             last += 1
         first = _past_blanks(text, first, last)
         if first < last:
             at[count], end[count], number[count] = first, _before_blanks(text, first, last), line
             count += 1
+        if last + 1 < size and text[last] == _CR and text[last + 1] == _LF:
+            last += 1
         first, line = last + 1, line + 1
     return count
 

@@ -39,7 +39,10 @@ def reward_files(path: str) -> list[tuple[Path, Path]]:
 
 
 def _lines(path: str | Path, limits: Limits) -> Lines:
-    lines = Lines.of(str(path), limits)
+    return _uncommented(Lines.of(str(path), limits))
+
+
+def _uncommented(lines: Lines) -> Lines:
     comments = lines.peek() == ord("#") if len(lines) else np.zeros(0, bool)
     return lines[~comments] if comments.any() else lines
 
@@ -47,11 +50,9 @@ def _lines(path: str | Path, limits: Limits) -> Lines:
 def read(path: str, limits: Limits) -> Explicit:
     """An MDP or a Markov chain, with exact or interval probabilities."""
     extras = json.loads(read_bytes(beside(path, OURS), limits, 30)) if beside(path, OURS).exists() else {}
-    lines = _lines(path, limits)
-    if extras and not lines.text.endswith(b"\n"):
+    is_chain, counts, lines = _header(Lines.of(path, limits))
+    if extras and len(lines) and not re.search(rb"[\r\n]", lines.text[lines.end[-1] :]):
         raise InputError(f"{path}: its last line has no end; is the file cut short?")
-    is_chain, counts = _header(lines)
-    lines = lines[1:]
     if not len(lines) or (counts and counts[-1] != len(lines)):
         raise InputError(f"{path}: there are {len(lines)} transitions, which is not what the first line says")
     source, place, target = _triples(lines, is_chain, counts[0] if counts else MAX_INDEX)
@@ -95,24 +96,30 @@ def read(path: str, limits: Limits) -> Explicit:
             )
     rewards = {}
     for number, pair in enumerate(reward_files(path)):
-        name = extras["rewards"][number] if "rewards" in extras else _reward_name(pair, number)
-        rewards[str(name)] = partial(np.copy, _rewards(model, pair, is_chain, bool(counts), limits))
+        values, said = _rewards(model, pair, is_chain, bool(counts), limits)
+        name = extras["rewards"][number] if "rewards" in extras else f"reward{number or ''}" if said is None else said
+        rewards[str(name)] = partial(np.copy, values)
     return with_extras(replace(model, rewards=rewards), extras)
 
 
-def _header(lines: Lines) -> tuple[bool, list[int]]:
-    """Whether it is a chain, and PRISM's counts. Storm's dialect names the kind of model instead."""
+def _header(lines: Lines) -> tuple[bool, list[int], Lines]:
+    """Whether it is a chain, PRISM's counts, and the transitions. Storm's dialect names the kind of model instead."""
+    kind, lines = _said(lines, rb"#\s*Transitions\s*\((\w+)\)"), _uncommented(lines)
     head = lines.line(0).lower().split()
     if head in (["mdp"], ["dtmc"]):
-        return head == ["dtmc"], []
-    kind = re.match(rb"#[^\n(]*\((\w+)\)", lines.text)
+        return head == ["dtmc"], [], lines[1:]
     if not all(word.isdecimal() for word in head) or len(head) not in (2, 3, 4):
         raise lines.error(0, "expected the numbers of states, choices and transitions, or the word mdp or dtmc")
-    if len(head) == 4 or (kind and b"PO" in kind[1]):
+    if len(head) == 4 or (kind and "PO" in kind):
         raise InputError(f"{lines.path}: {NO_OBSERVATIONS}")
-    if kind and kind[1] not in (b"MDP", b"DTMC", b"IMDP", b"IDTMC"):
-        raise InputError(f"{lines.path}: this is a {kind[1].decode()[:20]}; only an MDP or a DTMC can be read")
-    return len(head) == 2, list(map(int, head))
+    if kind not in (None, "MDP", "DTMC", "IMDP", "IDTMC"):
+        raise InputError(f"{lines.path}: this is a {kind:.20}; only an MDP or a DTMC can be read")
+    return len(head) == 2, list(map(int, head)), lines[1:]
+
+
+def _said(lines: Lines, pattern: bytes) -> str | None:
+    """What PRISM says of a file in one of the comments that open it."""
+    return next((match[1].decode() for line in lines.opening(b"#") if (match := re.match(pattern, line))), None)
 
 
 def _triples(lines: Lines, is_chain: bool, count: int) -> tuple[Ints, Ints, Ints]:
@@ -134,14 +141,14 @@ def _labels(path: Path, count: int, limits: Limits) -> dict[str, Mask]:
     if not path.exists():
         return {}
     lines = Lines.of(str(path), limits)
-    if storm := lines.line(0) == "#DECLARATION":
-        end = 1
-        while lines.line(end) != "#END":
-            end += 1
-        names = {name: name for row in range(1, end) for name in lines.line(row).split()}
-        lines = lines[end + 1 :]
+    if storm := b"#DECLARATION" in lines.opening(b"#"):
+        end = next((row for row in range(len(lines)) if lines.rest(row) == b"#END"), None)
+        if end is None:
+            raise InputError(f"{path}: there is no line #END after the names of the labels")
+        declared, lines = _uncommented(lines[:end]), _uncommented(lines[end + 1 :])
+        names = {name: name for row in range(len(declared)) for name in declared.line(row).split()}
     else:
-        lines = _lines(path, limits)
+        lines = _uncommented(lines)
         if not re.fullmatch(r'(?:\s*\d+="[^"]*")+', lines.line(0)):
             raise lines.error(0, 'expected the labels, as in 0="init" 1="deadlock"')
         names = dict(pairs := re.findall(r'(\d+)="([^"]*)"', lines.line(0)))
@@ -189,18 +196,16 @@ def _value(text: str) -> int:
     return text == "true" if text.isalpha() else int(text)
 
 
-def _reward_name(pair: tuple[Path, Path], number: int) -> str:
-    with next(path for path in pair if path.exists()).open("rb") as stream:
-        named = re.match(rb'# Reward structure:? "(.*)"', stream.readline(1000))
-    return named[1].decode() if named else f"reward{number or ''}"
-
-
-def _rewards(model: Explicit, pair: tuple[Path, Path], is_chain: bool, counted: bool, limits: Limits) -> Floats:
-    by_state, by_branch = np.zeros(model.states), np.zeros(len(model.target))
+def _rewards(
+    model: Explicit, pair: tuple[Path, Path], is_chain: bool, counted: bool, limits: Limits
+) -> tuple[Floats, str | None]:
+    """The reward of each branch, and the name that the files give it."""
+    by_state, by_branch, name = np.zeros(model.states), np.zeros(len(model.target)), None
     for path, values in zip(pair, (by_state, by_branch), strict=True):
         if not path.exists():
             continue
-        lines = _lines(path, limits)
+        lines = Lines.of(str(path), limits)
+        name, lines = name or _said(lines, rb'#\s*Reward structure:?\s*"(.*)"'), _uncommented(lines)
         if counted:
             if lines.line(0).split()[-1] != str(len(lines) - 1):
                 raise lines.error(0, f"there are {len(lines) - 1} rewards, which is not what this line says")
@@ -210,7 +215,7 @@ def _rewards(model: Explicit, pair: tuple[Path, Path], is_chain: bool, counted: 
         if upper is not None:
             lines.require(table.nearest[lower] == table.nearest[upper], "a reward cannot be an interval")
         values[where] = table.nearest[lower]
-    return spread(model, by_state, None, by_branch)
+    return spread(model, by_state, None, by_branch), name
 
 
 def _branches(model: Explicit, lines: Lines, is_chain: bool) -> Ints:

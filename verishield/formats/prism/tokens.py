@@ -9,11 +9,17 @@ from verishield.errors import InputError
 END = ""
 
 _TOKEN = re.compile(
-    r"""(?:\s+|//[^\n]*|/\*.*?\*/)*+
-    ( [A-Za-z_][A-Za-z0-9_]* | (?:[0-9]*\.[0-9]+|[0-9]+)(?:[eE][+-]?[0-9]+)? | "[^"\n]*"
-    | <=> | => | -> | <= | >= | != | \.\. | /\* | . | \Z )""",
+    r"""(?:\s+|//[^\r\n]*|/\*.*?\*/)*+
+    ( [A-Za-z_][A-Za-z0-9_]* | (?:[0-9]*\.[0-9]+|[0-9]+)(?:[eE][+-]?[0-9]+)? | "[^"\r\n]*"
+    | <=> | => | -> | <= | >= | != | \.\. | /\*.* | . | \Z )""",
     re.VERBOSE | re.DOTALL,
 )
+"""A comment that is never closed is one token, to the end of the text. So the end is searched for at most once."""
+
+
+def without_comments(text: str) -> str:
+    """The same tokens on one line, so that more can be written after them."""
+    return "".join(" " * (match.start(1) > match.start()) + match[1] for match in _TOKEN.finditer(text)).strip()
 
 
 class Tokens:
@@ -28,9 +34,9 @@ class Tokens:
         """Append a text, and give the position of its first token."""
         self._firsts.append(len(self.items))
         self._texts.append((name, text))
-        if (unclosed := text.find("/*", text.rfind("*/") + 1)) >= 0:  # or each would be searched to the end
-            text = text[:unclosed] + re.sub(r"(?m)(//.*)|/\*(?s:.*)", lambda m: m[1] or "/*", text[unclosed:])
         self.items += _TOKEN.findall(text)
+        if len(self.items) - self._firsts[-1] > 1 and self.items[-2].startswith("/*"):
+            raise self.error(len(self.items) - 2, "this comment is never closed with */")
         return self._firsts[-1]
 
     def error(self, position: int, cause: str) -> InputError:
