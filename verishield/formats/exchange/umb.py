@@ -101,10 +101,15 @@ def read(path: str, limits: Limits) -> Explicit:
     if np.count_nonzero(labels[INIT]) != system["#initial-states"]:
         raise ValueError("the number of initial states is not what the index says")
     for name, folder, _ in _annotations(index, "aps"):  # a missing one would make unsafe states safe
-        labels.setdefault(name, _flags(members[folder + "states/values.bin"], states))
+        holds = _flags(members[folder + "states/values.bin"], states)
+        if name != INIT and not np.array_equal(labels.setdefault(name, holds), holds):
+            raise ValueError(f"two different labels are named {name}")
+    parameters = index.get("file-data", {}).get("parameters")
+    extras = parameters.get("verishield", {}) if isinstance(parameters, dict) else {}
+    ranges = {name: (low, high) for name, low, high, _ in extras.get("variables", [])}
     model = Explicit(
         path,
-        read_states(_fields(index), members.pop(VALUES), states) if VALUES in members else Numbered(states),
+        read_states(_fields(index), members.pop(VALUES), states, ranges) if VALUES in members else Numbered(states),
         _starts(members, "state-to-choices.bin", states, choices),
         *_actions(members, choices, system.get("#choice-actions", 0)),
         _starts(members, "choice-to-branches.bin", choices, branches),
@@ -118,8 +123,6 @@ def read(path: str, limits: Limits) -> Explicit:
     for name, folder, about in _annotations(index, "rewards"):
         parts = [members[f"{folder}{to}/values.bin"] if to in about["applies-to"] else None for to in _ENTITIES]
         rewards[name] = partial(_reward, model, about["type"], parts)
-    parameters = index.get("file-data", {}).get("parameters")
-    extras = parameters.get("verishield", {}) if isinstance(parameters, dict) else {}
     return with_extras(replace(model, rewards=rewards), extras)
 
 

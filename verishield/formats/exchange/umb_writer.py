@@ -14,7 +14,7 @@ from verishield.formats.exchange.umb import ACTIONS, MAX_BITS, VALUES, VERSION
 from verishield.limits import Limits
 from verishield.model.arrays import Mask, starts
 from verishield.model.decimals import as_doubles
-from verishield.model.valuations import Valuations
+from verishield.model.valuations import Valuations, Variable
 
 
 def write(path: str, model: Explicit) -> list[str]:
@@ -87,14 +87,13 @@ def _probabilities(path: str, model: Explicit) -> tuple[dict[str, Any], NDArray[
 
 
 def _valuations(names: Valuations) -> tuple[list[dict[str, Any]], NDArray[np.uint8]]:
+    """Each value as it is, with no `offset` and no range: PRISM ignores the first, and umbi refuses both."""
+    kinds = list(map(_kind, names.variables))
+    words, at = np.zeros((len(names.words), sum(bits for _, bits in kinds) // 64 + 1), "<u8"), 0
     fields: list[dict[str, Any]] = []
-    widths = [max(variable.mask.bit_length(), 1) for variable in names.variables]
-    words, at = np.zeros((len(names.words), sum(widths) // 64 + 1), "<u8"), 0
-    for variable, bits in zip(names.variables, widths, strict=True):
-        fields.append({"name": variable.name, "type": {"type": "bool" if variable.boolean else "uint", "size": bits}})
-        if not variable.boolean:
-            fields[-1] |= {"lower": variable.low, "upper": variable.high, "offset": variable.low}
-        values = (names.words[:, variable.word] >> variable.shift & variable.mask).astype("<u8")
+    for variable, (kind, bits) in zip(names.variables, kinds, strict=True):
+        fields.append({"name": variable.name, "type": {"type": kind, "size": bits}})
+        values = (names.column(variable, np.arange(len(words))) & (1 << bits) - 1).astype("<u8")
         words[:, at // 64] |= values << at % 64
         if at % 64 + bits > 64:
             words[:, at // 64 + 1] |= values >> 64 - at % 64
@@ -102,3 +101,10 @@ def _valuations(names: Valuations) -> tuple[list[dict[str, Any]], NDArray[np.uin
     if at % 8:
         fields.append({"padding": -at % 8})
     return fields, words.view(np.uint8)[:, : (at + 7) // 8]
+
+
+def _kind(variable: Variable) -> tuple[str, int]:
+    """The type that holds a variable's range, and its bits. A signed one is in two's complement."""
+    if variable.low < 0:
+        return "int", max(~variable.low, variable.high).bit_length() + 1
+    return "bool" if variable.boolean else "uint", max(variable.high.bit_length(), 1)

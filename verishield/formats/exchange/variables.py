@@ -32,12 +32,17 @@ def valuations(declared: Sequence[Any], count: int, column: Callable[[int, Any],
     for first in range(0, count, BLOCK):
         rows = slice(first, first + BLOCK)
         for number, variable in enumerate(variables):
-            values = np.subtract(column(number, rows), variable.low, dtype=np.int64)
-            if values.view(np.uint64).max() > variable.high - variable.low:
-                raise ValueError(f"{variable.name} is outside its range [{variable.low}..{variable.high}]")
-            values <<= variable.shift
-            words[rows, variable.word] |= values
+            put(words[rows], variable, column(number, rows))
     return named_by(Valuations(variables, words))
+
+
+def put(words: Ints, variable: Variable, values: Ints) -> None:
+    """Set a variable's bits, which are 0, in each row of words."""
+    above = np.subtract(values, variable.low, dtype=np.int64)
+    if above.view(np.uint64).max() > variable.high - variable.low:
+        raise ValueError(f"{variable.name} is outside its range [{variable.low}..{variable.high}]")
+    above <<= variable.shift
+    words[:, variable.word] |= above
 
 
 def named_by(states: Valuations) -> Names:
