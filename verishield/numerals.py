@@ -9,6 +9,23 @@ MAX_EXPONENT = 5000
 MAX_DIGITS = 4000
 
 _DECIMAL = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE]([+-]?[0-9]+))?")
+_GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
+
+
+def ungrouped(text: str, marks: str = ".,") -> str:
+    """The text, unless one of `marks` in it could either separate thousands or begin the decimals."""
+    if (match := _GROUPED.fullmatch(text.strip())) and match[1] in marks:
+        decimal = match[0].replace(",", ".").rstrip("0").rstrip(".")
+        raise ValueError(f"{match[0]!r} could be {match[0].replace(match[1], '')} or {decimal}; write one of those")
+    return text
+
+
+def parse_count(text: str, most: int) -> int:
+    """A whole number from 0 to `most`. Raises ValueError with the cause."""
+    value = parse_number(ungrouped(text).replace(",", "."))
+    if value.denominator != 1 or not 0 <= value <= most:
+        raise ValueError(f"{text!r:.60} is not a whole number from 0 to {most:,}")
+    return int(value)
 
 
 def parse_number(text: str) -> Fraction:

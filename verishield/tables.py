@@ -22,7 +22,7 @@ from verishield.files import StrPath, replacing
 from verishield.limits import Limits
 from verishield.native import cells
 from verishield.native.words import Lexicon
-from verishield.numerals import parse_number
+from verishield.numerals import parse_number, ungrouped
 
 T = TypeVar("T")
 
@@ -33,7 +33,6 @@ HEADER_LINES = 50
 _CELLS = 1 << 17
 _LINE = re.compile(rb"([^\r\n]*+)(?:\r\n?|\n|\Z)")
 _FORMULA = re.compile(r"'*(?:[=+@\t\r]|-(?![0-9]+$))")
-_GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
 _FLAGS = dict.fromkeys(["true", "t", "yes", "y", "x"], True) | dict.fromkeys(["", "false", "f", "no", "n"], False)
 _MEANT = {
     "allowed": ["blocked", "forbidden", "mask", "ok", "permitted", "safe", "unsafe", "valid"],
@@ -292,9 +291,8 @@ def _filled(text: str) -> str:
 
 
 def _number(text: str) -> Fraction:
-    if _GROUPED.fullmatch(text):
-        raise ValueError(f"{text!r} could be {text.replace(',', '')} or {text.replace(',', '.')}; write one of those")
-    return parse_number(_filled(text).replace(",", ".") if text.count(",") == 1 and "." not in text else _filled(text))
+    text = ungrouped(_filled(text), ",")
+    return parse_number(text.replace(",", ".") if text.count(",") == 1 and "." not in text else text)
 
 
 def _flag(text: str) -> bool:

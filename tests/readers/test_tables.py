@@ -46,7 +46,7 @@ def test_the_way_of_saving_changes_nothing(write, saved):
         ("ford,river", "ford,rivr", ":2: .*'rivr' has no transitions"),
         ("0.5,1,0", "0.5,0,0", ":7: .*'waterfall' has no transitions"),
         ("0.5,1,0", "0.5,2,0", ":7: column unsafe: '2' is neither"),
-        ("-2,0", '"1,000",0', ":3: .* could be 1000 or 1.000"),
+        ("-2,0", '"1,000",0', ":3: .* could be 1000 or 1;"),
         ("camp,climb", '"camp,climb', "is a quote left open"),
         ("unsafe", "usafe", ":1: unknown column 'usafe'; is unsafe meant"),
         ("reward", "done", ":1: unknown column 'done'; is terminal meant"),

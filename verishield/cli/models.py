@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from verishield.deadline import TIME_LIMIT
 from verishield.errors import InputError
 from verishield.limits import Limits
+from verishield.numerals import ungrouped
 
 if TYPE_CHECKING:
     from verishield.model.mdp import MDP
@@ -71,6 +72,10 @@ class _Once(argparse.Action):
 
 def count(text: str) -> int:
     """A whole number, such as 100000, 100_000 or 1e5."""
+    try:
+        ungrouped(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
     value = float(text)
     if not value.is_integer():
         raise ValueError(text)

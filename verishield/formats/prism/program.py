@@ -13,9 +13,10 @@ from verishield.formats.prism.arithmetic import INT_MAX, INT_MIN, Value
 from verishield.formats.prism.expressions import BOOL, DOUBLE, INT, Expression, constant, junction, negation, operation
 from verishield.formats.prism.scope import Scope
 from verishield.formats.prism.syntax import Declaration, Definition, Parser, Syntax
-from verishield.formats.prism.tokens import Tokens
+from verishield.formats.prism.tokens import Tokens, without_comments
 from verishield.model.rationals import exact
 from verishield.model.valuations import Variable, pack_variables
+from verishield.numerals import ungrouped
 
 
 class Assignment(NamedTuple):
@@ -78,10 +79,14 @@ class Program:
         commands = (command for group in self.groups for part in group.parts for command in part)
         return any(update.low is not None for command in commands for update in command.updates)
 
+    def bare_label(self, text: str) -> str | None:
+        """The label whose name is all that the text says, if there is one."""
+        return next((name for name in (text.strip(), without_comments(text)) if name in self.labels), None)
+
     def question(self, role: str, text: str) -> Expression:
         """A Boolean expression over the variables, formulas and labels. A label's bare name stands for the label."""
-        if text.strip() in self.labels:
-            return self.labels[text.strip()]
+        if (label := self.bare_label(text)) is not None:
+            return self.labels[label]
         return self.scope.typed(Parser(self.scope.tokens, role, text).whole_expression(), BOOL, role)
 
 
@@ -185,7 +190,7 @@ def _given_value(given: object, kind: str) -> Value:
         return str(given).strip().lower() == "true"
     if isinstance(given, bool | np.bool_):
         raise ValueError("it must be a number")
-    value = exact(given)
+    value = exact(ungrouped(given) if kind == INT and isinstance(given, str) else given)
     if kind == INT and (value.denominator > 1 or not INT_MIN <= value <= INT_MAX):
         raise ValueError("it must be an integer of 32 bits")
     return int(value) if kind == INT else value
