@@ -20,6 +20,8 @@ from verishield.model.uncertainty import Uncertainty
 
 UNSAFE, GOAL, TERMINAL = 1, 2, 4
 """Marks on a state or a transition, which add up."""
+PRESUMED = 8
+"""Goes with UNSAFE on a transition that the source does not have, and that stands for what the source leaves open."""
 
 _HIDDEN = {HIDDEN_UNSAFE: UNSAFE | TERMINAL, HIDDEN_GOAL: GOAL | TERMINAL, HIDDEN_END: TERMINAL}
 
@@ -101,6 +103,7 @@ def assemble(listing: Listing, limits: Limits) -> MDP:
     marks[~offers & (marks > 0)] |= TERMINAL
     starting = np.r_[listing.initial > 0, [False] * len(_HIDDEN)]
     going = _routed(rows.where(marks[rows.source] & TERMINAL == 0), marks, offers, starting)
+    _check_cut_rows(listing, rows, marks)
     _check_dead_ends(listing, going, ~offers & (marks & TERMINAL == 0), starting)
 
     kept = offers | starting | (marks > 0)
@@ -188,6 +191,18 @@ def _routed(rows: Rows, marks: Ints, offers: Mask, starting: Mask) -> Rows:
     target[falls] = hidden_unsafe
     routed = replace(rows, target=target.astype(np.int32), marks=((scores & ~ends) * GOAL).astype(np.uint8))
     return routed.where(marks[rows.source] & TERMINAL == 0)
+
+
+def _check_cut_rows(listing: Listing, rows: Rows, marks: Ints) -> None:
+    """No episode takes a row out of a terminal state. A hazard marked there may be meant for the state itself."""
+    marked = np.flatnonzero(rows.marks & (UNSAFE | PRESUMED) == UNSAFE)
+    if len(lost := marked[marks[rows.source[marked]] & (UNSAFE | TERMINAL) == TERMINAL]):
+        name = listing.names[rows.source[lost[0]]]
+        cause = (
+            f"this transition is unsafe, yet episodes end safely in {name} and so never take it. "
+            f"If {name} is a hazard, name it unsafe; if not, take the mark off, or let episodes go on from there"
+        )
+        raise listing.error(rows, lost[0], cause)
 
 
 def _check_dead_ends(listing: Listing, rows: Rows, dead: Mask, starting: Mask) -> None:
