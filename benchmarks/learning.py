@@ -113,7 +113,8 @@ def lake_log(lake, tries, rng):
                 names = layout.states[state], layout.action_name(choice), layout.states[target]
                 rows.append((*names, count, lake.unsafe[target], lake.goal[target], state == lake.initial[0]))
     columns = "state", "action", "next_state", "count", "unsafe", "goal", "initial"
-    return dict(zip(columns, zip(*rows, strict=True), strict=True))
+    log = dict(zip(columns, zip(*rows, strict=True), strict=True))
+    return log | {"terminal": np.logical_or(log["unsafe"], log["goal"])}
 
 
 def play(shield, lake, episodes, rng):

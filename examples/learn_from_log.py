@@ -26,7 +26,7 @@ for pair in WORLD:
     try_out(*pair, BATCH)
 
 while True:  # the confidence allows for stopping as soon as the bound looks good
-    study = vs.study_log(log, delta=0.05, unsafe="river", goal="market", initial="depot")
+    study = vs.study_log(log, delta=0.05, unsafe="river", goal="market", terminal="market", initial="depot")
     least = vs.risk(study.mdp, HORIZON).upper
     print(f"{len(log['state']):,} steps: {study.mdp.specification.guarantee(least, HORIZON)}")
     if least <= RISK:

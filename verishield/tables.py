@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from fractions import Fraction
 from itertools import islice
 from pathlib import Path
@@ -19,6 +18,7 @@ from numpy.typing import NDArray
 from verishield import progress
 from verishield.errors import InputError
 from verishield.files import StrPath, replacing
+from verishield.headings import Wanted
 from verishield.limits import Limits
 from verishield.native import cells
 from verishield.native.words import Lexicon
@@ -34,12 +34,6 @@ _CELLS = 1 << 17
 _LINE = re.compile(rb"([^\r\n]*+)(?:\r\n?|\n|\Z)")
 _FORMULA = re.compile(r"'*(?:[=+@\t\r]|-(?![0-9]+$))")
 _FLAGS = dict.fromkeys(["true", "t", "yes", "y", "x"], True) | dict.fromkeys(["", "false", "f", "no", "n"], False)
-_MEANT = {
-    "allowed": ["blocked", "forbidden", "mask", "ok", "permitted", "safe", "unsafe", "valid"],
-    "initial": ["init", "start"],
-    "terminal": ["absorbing", "done", "end", "final", "terminated"],
-}
-"""Headings that say what an optional column says. To ignore one would change the table's meaning in silence."""
 
 
 @dataclass(frozen=True)
@@ -118,14 +112,12 @@ def read_table(
     optional: Sequence[str] = (),
     limits: Limits | None = None,
     prefix: str | None = None,
+    harmless: Sequence[str] = (),
 ) -> Table:
-    """Read the named columns, in any order and letter case. Others are ignored, unless they look like a typo.
-
-    A column whose heading begins with `prefix` is read too, under that heading.
-    """
+    """Read the columns that are `Wanted`."""
     try:
         reader = _read_parquet if is_parquet(path) else _read_csv
-        return reader(str(path), required, optional, limits or Limits(), prefix)
+        return reader(str(path), Wanted(required, optional, prefix, harmless), limits or Limits())
     except OSError as error:
         raise InputError(f"{path}: cannot read: {error.strerror}") from error
     except UnicodeDecodeError:
@@ -158,24 +150,20 @@ def write_guarded(path: StrPath, header: Sequence[str], rows: Iterable[Sequence[
         text.detach()
 
 
-def _read_csv(path: str, required: Sequence[str], optional: Sequence[str], limits: Limits, prefix: str | None) -> Table:
+def _read_csv(path: str, asked: Wanted, limits: Limits) -> Table:
     limits.check_memory(path, 2 * Path(path).stat().st_size)
     text = Path(path).read_bytes()
-    line, at, separator, header = _find_header(path, text, required)
-    wanted, ignored = _positions(f"{path}:{line}", header, [*required, *optional], prefix)
+    line, at, separator, header = _find_header(path, text, asked)
+    wanted, ignored = asked.positions(f"{path}:{line}", header)
     table = Table(path, separator, line, {}, np.zeros(0, np.int32), ignored)
     return _read_rows(table, text, at, len(header), wanted, limits)
 
 
-def _read_parquet(
-    path: str, required: Sequence[str], optional: Sequence[str], limits: Limits, prefix: str | None
-) -> Table:
+def _read_parquet(path: str, asked: Wanted, limits: Limits) -> Table:
     from verishield import parquet
 
     header = parquet.headings(path)
-    if missing := _missing(header, required):
-        raise _no_header(path, missing, required)
-    wanted, ignored = _positions(path, header, [*required, *optional], prefix)
+    wanted, ignored = asked.positions(path, header)
     found = [Column(*c) for c in parquet.read_columns(path, [header[i] for i in wanted.values()], limits)]
     filled = np.any([np.array([bool(v.strip()) for v in c.values], bool)[c.codes] for c in found], axis=0)
     columns = {name: _in_order(column, filled) for name, column in zip(wanted, found, strict=True)}
@@ -193,50 +181,19 @@ def _in_order(column: Column, rows: NDArray[np.bool_]) -> Column:
     return _merged(first[codes], [column.values[i].strip() for i in used.tolist()])
 
 
-def _key(heading: str) -> str:
-    return re.sub(r"[\s_-]+", "", heading).casefold()
-
-
-def _missing(header: Sequence[str], required: Sequence[str]) -> list[str]:
-    keys = set(map(_key, header))
-    return [name for name in required if _key(name) not in keys]
-
-
-def _no_header(path: str, missing: Sequence[str], required: Sequence[str]) -> InputError:
-    return InputError(f"{path}: no column named {' or '.join(missing)}; the header must name {', '.join(required)}")
-
-
-def _find_header(path: str, text: bytes, required: Sequence[str]) -> tuple[int, int, str, list[str]]:
+def _find_header(path: str, text: bytes, asked: Wanted) -> tuple[int, int, str, list[str]]:
     """The first line that names every required column under some separator, and where the next line begins."""
-    fewest = list(required)
+    fewest = list(asked.required)
     for line, match in enumerate(islice(_LINE.finditer(text), HEADER_LINES), 1):
         content = match[1].decode("utf-8-sig")[: csv.field_size_limit()]
         for separator in SEPARATORS:
             header = next(csv.reader([content], delimiter=separator, skipinitialspace=True), [])
-            if not (missing := _missing(header, required)):
+            if not (missing := asked.missing(header)):
                 while not header[-1].strip():
                     header.pop()
                 return line, match.end(), separator, header
             fewest = min(fewest, missing, key=len)
-    raise _no_header(path, fewest, required)
-
-
-def _positions(place: str, header: list[str], known: list[str], prefix: str | None) -> tuple[dict[str, int], list[str]]:
-    """Where each wanted column is, and the headings of the others."""
-    known = known + [heading.strip() for heading in header if prefix and heading.strip().startswith(prefix)]
-    names = {_key(name): name for name in known}
-    keys = [_key(heading) for heading in header]
-    absent = sorted(names.keys() - keys)
-    for heading, key in zip(header, keys, strict=True):
-        if key in names and keys.count(key) > 1:
-            raise InputError(f"{place}: two columns are named {names[key]}")
-        near = get_close_matches(key, absent, n=1, cutoff=0.8) or [
-            name for name in absent if key in _MEANT.get(name, ())
-        ]
-        if key not in names and near:
-            raise InputError(f"{place}: unknown column {heading!r}; is {names[near[0]]} meant? If not, rename it")
-    ignored = [heading for heading, key in zip(header, keys, strict=True) if key and key not in names]
-    return {names[key]: i for i, key in enumerate(keys) if key in names}, ignored
+    raise asked.lacking(path, fewest)
 
 
 def _read_rows(table: Table, text: bytes, at: int, width: int, wanted: Mapping[str, int], limits: Limits) -> Table:

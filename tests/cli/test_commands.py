@@ -74,7 +74,7 @@ def test_an_oversized_program_is_refused_unread(cli, tmp_path):
 def test_what_must_be_said_is_said(cli):
     assert "CUTS OFF THE GOAL" in cli("shield", "gym:FrozenLake-v1").out
     assert "NO SHIELD EXISTS" in cli("shield", EDGE / "leak_tiny.prism").out
-    assert "vacuous" in cli("shield", ROVER, "--const", "N=2", "--unsafe", "x>N").err
+    assert "vacuous" in cli("shield", ROVER, "--const", "N=2", "--unsafe", "x>N", "--only-unsafe").err
     assert cli("shield", BRIDGE, "--no-check", "--json").json["verified"] is False
 
 

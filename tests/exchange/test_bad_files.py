@@ -62,7 +62,7 @@ def test_drn_by_hand(write, saved):
     assert (mdp.successors(0, "a"), mdp.successors(0, "b")) == ({1: 0.5, 2: 0.5}, {0: 1})
     assert mdp.rewards("cost")[:3].tolist() == [3, 3, 1]
     assert vs.synthesise(mdp).winning_region() == [0], "the label terminal must not hide the way on to state 1"
-    assert vs.load(mdp.specification.source, unsafe='"two words" | s=2').unsafe.tolist() == [True, False, True]
+    assert vs.load(mdp.specification.source, unsafe='"two words" | s=2').unsafe.tolist() == [True, True, True]
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_prism_s_files_by_hand(write):
     assert vs.synthesise(mdp).allowed({"x": 0, "on": False}) == ("b",)
     with pytest.raises(vs.InputError, match="not by numbers"):
         vs.load(path, unsafe="2")
-    assert vs.load(path, unsafe="on & x>0").unsafe.tolist() == [False, False, True, True]
+    assert vs.load(path, unsafe="on & x>0").unsafe.tolist() == [False, True, True, True]
 
 
 @pytest.mark.parametrize(

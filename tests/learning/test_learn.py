@@ -7,7 +7,7 @@ from known_models import ROOT
 
 import verishield as vs
 
-HEADER = "state,action,next_state,unsafe,goal,count\n"
+HEADER = "state,action,next_state,unsafe,terminal,count\n"
 ROWS = "a,go,b,0,0,8000\na,go,a,0,0,2000\na,cut,end,0,1,45\na,cut,pit,1,0,5\nb,go,end,0,1,3000\nb,go,b,0,0,2000\n"
 
 
@@ -56,7 +56,9 @@ def test_what_was_never_seen_is_not_safe(log):
 
 
 @pytest.mark.parametrize("tried_only", [False, True])
-@pytest.mark.parametrize("marks", [{}, {"goal": [1], "terminated": [0]}, {"truncated": [1], "done": [1]}])
+@pytest.mark.parametrize(
+    "marks", [{}, {"goal": [1]}, {"goal": [1], "terminated": [0]}, {"truncated": [1], "done": [1]}]
+)
 def test_a_state_where_the_log_stops_is_no_haven(marks, tried_only):
     steps = {"state": [0], "action": [0], "next_state": [1], "unsafe": [0], "count": [10**6]}
     assert vs.risk(vs.learn(steps | marks, initial=0, tried_only=tried_only), 2).lower > 0.999
@@ -75,7 +77,7 @@ def test_counts_order_and_source_do_not_matter(log, write):
     rows = [row.rsplit(",", 1) for row in ROWS.split()]
     lines = np.random.default_rng(0).permutation([row for row, count in rows for _ in range(int(count))]).tolist()
     columns = dict(zip(HEADER.split(",")[:5], zip(*(line.split(",") for line in lines), strict=True), strict=True))
-    columns |= {name: np.array(columns[name], int) for name in ("unsafe", "goal")}
+    columns |= {name: np.array(columns[name], int) for name in ("unsafe", "terminal")}
     long = write("long.csv", "\n".join([HEADER.rsplit(",", 1)[0], *lines]))
     assert len({vs.learn(source, initial="a").fingerprint for source in (log, long, columns)}) == 1
 
@@ -145,7 +147,7 @@ def test_modes_add_up_their_errors(log):
 def test_advice_names_the_thin_pair_on_the_route_and_following_it_helps_most():
     def steps(counts):
         pairs = {"state": [0, 1, 2, 9], "action": [0] * 4, "next_state": [1, 2, 3, 3], "count": counts}
-        return pairs | {"unsafe": [0] * 4, "goal": [0, 0, 1, 1]}
+        return pairs | {"unsafe": [0] * 4, "goal": [0, 0, 1, 1], "terminal": [0, 0, 1, 1]}
 
     counts = np.array([5000, 300, 2000, 2])
     costly, _ = vs.study_log(steps(counts), initial=0).needs(10)

@@ -9,6 +9,9 @@ from hypothesis import given, settings
 from random_models import random_description, seeds
 
 import verishield as vs
+from verishield.model.arrays import owners
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 EVERY = "unsafe", "goal", "terminal"
 
@@ -67,6 +70,22 @@ def goal_chance(mdp, steps):
     return values
 
 
+def read_or_refused(d, read):
+    """The model, or None if it is refused for an unsafe transition out of a state in which episodes end safely."""
+    ending = d.terminal | {o.target for _, _, o in d.listed() if o.terminal}
+    suspects = {s for s, _, o in d.listed() if o.unsafe and s in ending - d.unsafe}
+    try:
+        mdp = read()
+    except vs.InputError as error:
+        if any(f"episodes end safely in {state} " in str(error) for state in suspects):
+            return None
+        raise
+    going_on = ~mdp.layout.terminal[owners(mdp.branch_start[mdp.layout.choice_start])]
+    endings = [state for state in [*mdp.target[going_on], *mdp.initial] if mdp.layout.terminal[state]]
+    assert not {str(mdp.layout.states[state]) for state in endings} & set(map(str, suspects))
+    return mdp
+
+
 def check(d, mdp, goal_states=True):
     shield, allowed, index = vs.synthesise(mdp), safe_actions(d), mdp.layout.state_index
     for state in deciding_states(d):
@@ -84,15 +103,17 @@ def check(d, mdp, goal_states=True):
 @given(seeds)
 def test_arrays(on_steps, seed):
     d = random_description(seed, on_steps=on_steps)
-    check(d, mdp := d.from_arrays())
-    assert d.from_arrays("ass").fingerprint == mdp.fingerprint
+    if mdp := read_or_refused(d, d.from_arrays):
+        check(d, mdp)
+        assert d.from_arrays("ass").fingerprint == mdp.fingerprint
 
 
 @settings(max_examples=150)
 @given(seeds)
 def test_tables(tmp_path, seed):
     d = random_description(seed, on_steps=EVERY, repeats=True, tiny=seed % 4 == 0)
-    check(d, d.from_table(tmp_path / "model.csv"))
+    if mdp := read_or_refused(d, lambda: d.from_table(tmp_path / "model.csv")):
+        check(d, mdp)
 
 
 @given(seeds)

@@ -101,7 +101,7 @@ def test_unsafe_states_count_beside_the_rule():
         return {tracked.state["level"] for tracked in vs.synthesise(vs.load(TANK, **given)).winning_region()}
 
     assert levels(spec="G level<70") == set(range(1, 70))
-    assert levels(spec="G level<70", unsafe="false") == set(range(70))
+    assert levels(spec="G level<70", only_unsafe=True) == set(range(70))
     assert levels(spec='G !"low"', unsafe="level>60") == set(range(10, 61))
 
 

@@ -45,7 +45,7 @@ def test_round_trip(kind, name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "other", [{"constants": {"success_rate": 0.5}}, {"unsafe": "5,7,11"}, {"initial": "1"}, {"terminal": "2"}]
+    "other", [{"constants": {"success_rate": 0.5}}, {"unsafe": "3"}, {"initial": "1"}, {"terminal": "2"}]
 )
 def test_a_shield_for_another_model_is_refused(other):
     with pytest.raises(vs.InputError, match="made for another model"):

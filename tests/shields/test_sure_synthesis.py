@@ -71,5 +71,5 @@ def test_running_out_of_time_is_undecided():
 
 
 def test_a_shield_with_nothing_to_avoid_says_so():
-    assert "VACUOUS" in repr(vs.synthesise(vs.load("gym:FrozenLake-v1", unsafe="s>99")))
+    assert "VACUOUS" in repr(vs.synthesise(vs.load("gym:FrozenLake-v1", unsafe="s>99", only_unsafe=True)))
     assert "VACUOUS" not in repr(vs.synthesise(vs.load("gym:FrozenLake-v1")))

@@ -180,7 +180,9 @@ def test_the_command_line(cli, tmp_path):
     assert cli("compare", BRAKING, *HUGE, "--max-states", 1000).status == 3
     assert cli("shield", BRAKING, "--const", "TRACK=500", "--max-states", 1000, "--json").json["engine"] == "symbolic"
     assert cli("shield", BRAKING, "--const", "TRACK=500", "--json").json["engine"] == "graph"
-    assert "vacuous" in cli("shield", BRAKING, *HUGE, "--engine", "symbolic", "--unsafe", "v>gap+30").err
+    assert (
+        "vacuous" in cli("shield", BRAKING, *HUGE, "--engine", "symbolic", "--unsafe", "v>gap+30", "--only-unsafe").err
+    )
     lost = cli("shield", BRAKING, *HUGE, "--engine", "symbolic", "--unsafe", "v=0", "--json")
     assert (lost.status, lost.json["initial_winning"]) == (1, False)
 

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
@@ -9,15 +10,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from verishield.errors import InputError
-from verishield.formats.selection import States
-from verishield.learning.log import Log, read_log
+from verishield.formats.cautions import ModelWarning, quietly, warn_of
+from verishield.formats.masks import settled
+from verishield.formats.selection import States, is_own
+from verishield.formats.table import LABELS
+from verishield.learning.columns import OF_MODELS
+from verishield.learning.log import Log, Starts, read_log
 from verishield.learning.matching import branch_counts
 from verishield.learning.models import Roles, listed_support, within_support, without_support
 from verishield.limits import Limits, check_count
 from verishield.loading import TABLES, load
 from verishield.model.arrays import Ints, owners, row_sums
 from verishield.model.mdp import MDP
-from verishield.model.names import some
+from verishield.model.names import plain, some
 from verishield.model.rationals import probability
 from verishield.numerals import float_below, text_below
 
@@ -26,6 +31,7 @@ if TYPE_CHECKING:
 
 DELTA = 0.05
 HORIZON = 100
+_SHOWN = 20
 _LEAST_DELTA = Fraction(1, 10**30)
 
 
@@ -35,7 +41,22 @@ class Study:
 
     mdp: MDP
     log: Log
-    warnings: tuple[str, ...] = ()
+    inferred_starts: tuple[Hashable, ...] = ()
+    """The initial states, if nothing named them and they were worked out from the column `episode`."""
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """What is probably a mistake in the log, or in what was asked of it."""
+        return tuple(self.mdp.warnings)
+
+    @property
+    def starts_text(self) -> str:
+        """The states from which the guarantee holds, in a sentence."""
+        initial, names = self.mdp.initial, self.mdp.layout.states
+        shown = some([names[state] for state in initial[: _SHOWN + 1].tolist()], _SHOWN)
+        count = f" ({len(initial):,} in all)" * (len(initial) > _SHOWN)
+        how = ", inferred from the column episode" * bool(self.inferred_starts)
+        return f"The guarantee is for episodes that start in {shown}{count}{how}."
 
     @cached_property
     def seen(self) -> Ints:
@@ -58,11 +79,13 @@ class Study:
             "steps": int(self.log.counts.sum()),
             "tried_pairs": int((visits > 0).sum()),
             "untried_pairs": int((visits == 0).sum()),
+            "starts": list(map(plain, self.mdp.initial_states)),
+            "starts_inferred": bool(self.inferred_starts),
             **self.mdp.specification.confidence_json(),
         }
 
     def __repr__(self) -> str:
-        return f"<Study of {self.log.counts.sum():,} steps: {self.mdp!r}>"
+        return f"<Study of {self.log.counts.sum():,} steps: {self.mdp!r}. {self.starts_text}>"
 
 
 def study_log(
@@ -71,6 +94,7 @@ def study_log(
     *,
     support: Any = None,
     unsafe: States = None,
+    only_unsafe: bool = False,
     goal: States = None,
     terminal: States = None,
     initial: States = None,
@@ -78,36 +102,63 @@ def study_log(
     limits: Limits | None = None,
 ) -> Study:
     """As `learn`, but the result also has the counts, and says where more data would help most."""
-    error, limits, roles = probability("delta", delta), limits or Limits(), Roles(unsafe, goal, terminal, initial)
+    error, limits = probability("delta", delta), limits or Limits()
+    named = {"unsafe": unsafe, "goal": goal, "terminal": terminal, "initial": initial}
+    roles = Roles(**{role: settled(role, given) for role, given in named.items()})
     if not _LEAST_DELTA <= error < 1:
         raise InputError(f"delta must be at least 1e-30 and less than 1, not {delta}")
     if tried_only and support is not None:
         raise InputError("a support says which actions there are, so tried_only does not apply")
-    counted, notes = read_log(log, limits), []
-    if "probability" in counted.columns:
-        raise InputError(f"{counted.source}: it has the column probability, so it looks like a model and not a log")
+    if only_unsafe and unsafe is None and not isinstance(support, MDP):
+        raise InputError("--only-unsafe drops the hazards that the log and the support mark, so give --unsafe with it")
+    with_column = not only_unsafe or is_own(unsafe, "unsafe")
+    counted = read_log(log, limits, with_column)
+    if foreign := sorted(counted.columns.intersection(OF_MODELS)):
+        raise InputError(f"{counted.source}: it has the column {foreign[0]}, so it looks like a model and not a log")
+    starts: Callable[[], Starts] | None = counted.starts
     if support is None:
         mdp = without_support(counted, roles, float_below(error), tried_only, limits)
-        if absent := roles.absent_from(counted):
-            notes.append(f"the log never mentions the states {some(absent)}. Is that a typo?")
     else:
-        mdp = within_support(counted, _support(support, roles, counted, limits), float_below(error))
+        known, starts = _support(support, roles, only_unsafe, with_column, counted, limits)
+        mdp = within_support(counted, known, float_below(error))
+    found = starts() if starts and initial is None else Starts([], [], None)
+    if found.doubtful:
+        note = (
+            f"{counted.source}: the steps of some episodes do not tell where they began, so {some(found.doubtful)} "
+            "count as initial too. Give --initial, or the column initial or step"
+        )
+        mdp = replace(mdp, notes=(*mdp.notes, note))
     specification = replace(mdp.specification, confidence=text_below(1 - error, 40 if _is_decimal(error) else 12))
-    return Study(replace(mdp, specification=specification), counted, tuple(notes))
+    return Study(
+        replace(mdp, specification=specification), counted, tuple(found.states) if found.column == "episode" else ()
+    )
 
 
 def _is_decimal(value: Fraction) -> bool:
     return 10**40 % value.denominator == 0
 
 
-def _support(support: Any, roles: Roles, log: Log, limits: Limits) -> MDP:
+def _support(
+    support: Any, roles: Roles, only_unsafe: bool, with_column: bool, log: Log, limits: Limits
+) -> tuple[MDP, Callable[[], Starts] | None]:
+    """The support as a model, and what gives its initial states unless it is a model that has its own."""
     if isinstance(support, MDP):
         if named := [role for role, states in vars(roles).items() if states is not None]:
             raise InputError(f"the support is a model, which says what is {named[0]}; give that when you load it")
-        return support
-    if isinstance(support, str | os.PathLike) and Path(support).suffix.lower() not in TABLES:
-        return load(support, **vars(roles), limits=limits)
-    return listed_support(read_log(support, limits), roles, log.starts, limits)
+        return support, None
+    is_file = isinstance(support, str | os.PathLike)
+    if not is_file or Path(support).suffix.lower() in TABLES:
+        listed = read_log(support, limits, with_column)
+        if LABELS not in listed.columns:
+
+            def starts() -> Starts:
+                return listed.starts() if listed.starts().states else log.starts()
+
+            return listed_support(listed, roles, starts, limits), starts
+        if not is_file:
+            raise InputError(f"the support has the column {LABELS}, which is read only from a file; give its path")
+    with quietly():
+        return load(support, **vars(roles), only_unsafe=only_unsafe, limits=limits), None
 
 
 def learn(log: Any, delta: object = DELTA, **options: Any) -> MDP:
@@ -115,12 +166,14 @@ def learn(log: Any, delta: object = DELTA, **options: Any) -> MDP:
 
     `log` is a table's path, or a mapping from column names to sequences. The columns are `state`, `action` and
     `next_state`, and optionally `unsafe`, `goal`, `terminal`, `initial`, `episode` and `count`. The options `unsafe`,
-    `goal`, `terminal` and `initial` name states.
+    `goal`, `terminal` and `initial` name states; `unsafe` adds to what is marked so, unless `only_unsafe` is set.
+    Initial states that were inferred from `episode` are named in a warning.
 
     A successor that was never seen, and an action that was never tried, count as unsafe; with `tried_only` such an
     action is left out. With a `support`, which is a model or a table of transitions, only its transitions can occur.
     """
     study = study_log(log, delta, **options)
-    for warning in study.warnings:
-        warnings.warn(warning, stacklevel=2)
+    warn_of(study.mdp)
+    if study.inferred_starts:
+        warnings.warn(study.starts_text, ModelWarning, stacklevel=2)
     return study.mdp

@@ -55,6 +55,7 @@ def run(options: argparse.Namespace) -> Outcome:
         f"A shield can guarantee {guarantee}."
         if high < 1
         else "THE LOG IS TOO THIN for a shield to guarantee anything.",
+        study.starts_text,
         f"Certificate: {checked(bounds)}.",
     ]
     status = 0 if wanted is None or high <= wanted else 1 if wanted < low else 3
@@ -67,13 +68,14 @@ def run(options: argparse.Namespace) -> Outcome:
     if untried:
         text.append("Never tried, on the likely route: " + "; ".join(f"{n.action} in {n.state}" for n in untried) + ".")
     text += [f"Wrote {options.output}."] * bool(options.output)
-    return Outcome(data, text, status, [*study.warnings, *mdp.warnings, *notes])
+    return Outcome(data, text, status, [*study.warnings, *notes])
 
 
 def _study(options: argparse.Namespace) -> Study:
     if options.spec is not None:
         raise InputError("learn the model first, and give --spec when you shield it")
     given: dict[str, Any] = {"tried_only": options.tried_only, "limits": limits_of(options)}
+    given["only_unsafe"] = options.only_unsafe
     if options.support is not None and Path(options.support).suffix.lower() not in TABLES:
         given["support"] = load_model(argparse.Namespace(**vars(options) | {"model": options.support}))
     elif options.const:

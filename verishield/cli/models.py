@@ -34,11 +34,10 @@ def add_model_arguments(
         metavar="N=3,p=0.5",
         help="PRISM constants, or gymnasium.make's keywords",
     )
-    add(
-        "--unsafe", action=_Once, metavar="EXPR", help='a PRISM expression, a label, or state names (default: "unsafe")'
-    )
+    add("--unsafe", action=_Once, metavar="EXPR", help="a further hazard: a PRISM expression, a label, or state names")
+    add("--only-unsafe", action="store_true", help='drop the source\'s own hazards, such as its label "unsafe"')
     add("--spec", action=_Once, metavar="RULE", help='a safety rule in LTL, such as \'G ("low" => F<=3 "charging")\'')
-    add("--goal", action=_Once, metavar="EXPR", help='likewise (default: "goal", if there is one)')
+    add("--goal", action=_Once, metavar="EXPR", help='written as --unsafe is (default: "goal", if there is one)')
     add("--terminal", action=_Once, metavar="NAMES", help="states of a table in which the episode ends")
     add("--initial", action=_Once, metavar="NAMES", help="the initial states of a table")
     add("--fully-observed", action="store_true", help="take a POMDP as though the agent saw its state")
@@ -121,14 +120,15 @@ def _keyword(text: str) -> object:
 
 def load_model(options: argparse.Namespace, cut_off: bool = True, lazy: bool = False) -> "MDP":
     """The model that the arguments describe."""
+    from verishield.formats.cautions import quietly
     from verishield.loading import load
 
     selections = {role: getattr(options, role) for role in ("unsafe", "goal", "terminal", "initial", "spec", "epsilon")}
     check_output(getattr(options, "output", None), *options.mode)
     selections["modes"] = [constants_of(options, [x]) if re.match(r"\s*\w+\s*=", x) else x for x in options.mode]
-    model = load(
-        options.model, constants_of(options), cut_off=cut_off, limits=limits_of(options), lazy=lazy, **selections
-    )
+    selections |= {"only_unsafe": options.only_unsafe, "cut_off": cut_off, "limits": limits_of(options), "lazy": lazy}
+    with quietly():
+        model = load(options.model, constants_of(options), **selections)
     return getattr(model, "fully_observed", model) if options.fully_observed else model
 
 

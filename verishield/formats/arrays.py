@@ -1,17 +1,22 @@
 """A model as numpy or scipy.sparse arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from verishield.errors import InputError
+from verishield.formats.cautions import warn_of
+from verishield.formats.hazards import either
+from verishield.formats.masks import as_mask, settled
 from verishield.formats.selection import Selector, States, describe, require_unsafe
 from verishield.limits import Limits
 from verishield.model.arrays import Floats, Ints, Mask
 from verishield.model.assembly import GOAL, TERMINAL, UNSAFE, Listing, Rows, assemble
 from verishield.model.mdp import MDP, Specification
+from verishield.model.names import idle
 from verishield.model.rationals import rationals_of
 
 _SOURCE = "arrays"
@@ -40,6 +45,26 @@ def from_arrays(
     With `high`, of the same shape, each probability may be anywhere from its entry in P to its entry there.
     """
     require_unsafe(_SOURCE, unsafe, "pass unsafe= a Boolean mask or a list of states")
+    options = {"high": high, "goal": goal, "terminal": terminal, "rewards": rewards, "available": available}
+    mdp = arrays_model(transitions, layout, [unsafe], initial=initial, limits=limits or Limits(), **options)
+    warn_of(mdp)
+    return mdp
+
+
+def arrays_model(
+    transitions: Any,
+    layout: str | None,
+    hazards: Sequence[States],
+    *,
+    limits: Limits,
+    high: Any = None,
+    goal: Any = None,
+    terminal: Any = None,
+    initial: Any = 0,
+    rewards: Any = None,
+    available: Any = None,
+) -> MDP:
+    """`from_arrays`, where what any of `hazards` selects is unsafe. The first is the source's own."""
     (source, action, target, values), states, actions, layout = _entries(transitions, layout)
     if high is not None:
         source, action, target, values = _paired((source, action, target, values), high, states, actions, layout)
@@ -49,17 +74,25 @@ def from_arrays(
     def place(row: int) -> str:
         return f"P[{', '.join(str(axis[row % len(axis)]) for axis in where)}]"
 
-    selector, selections = Selector(_SOURCE, range(states)), {UNSAFE: unsafe, GOAL: goal, TERMINAL: terminal}
-    step_marks = np.zeros(len(source), np.uint8)
-    for mark, given in selections.items():
-        if isinstance(given, np.ndarray) and given.shape == shape:
-            step_marks[given[where] != 0] |= mark
-            selections[mark] = None
-    marks = selector.marks(*selections.values())
+    selector, words, notes = Selector(_SOURCE, range(states)), dict[int, str | None](), list[str]()
+    marks, step_marks = np.zeros(states, np.uint8), np.zeros(len(source), np.uint8)
+    roles = [(UNSAFE, "unsafe", given) for given in hazards] + [(GOAL, "goal", goal), (TERMINAL, "terminal", terminal)]
+    for mark, role, selection in roles:
+        given = settled(f"{_SOURCE}: {role}", selection)
+        whole = isinstance(given, np.ndarray) and given.shape == shape
+        flags = given != 0 if whole else as_mask(f"{_SOURCE}: {role}", given, 0)
+        if flags is not None and flags.shape == shape:
+            step_marks[marked := flags[where]] |= mark
+            said: str | None = f"the transitions that a mask marks ({np.count_nonzero(marked):,} in all)"
+        else:
+            marks[marked := selector.mask(role, given)] |= mark
+            said = describe(given)
+        notes += idle(said) if mark in words and not marked.any() else ()
+        words[mark] = either(words.get(mark), said)
     weights, weight = rationals_of(values, place)
     rows = Rows(source, action, target, weight[: len(source)], step_marks, np.arange(len(source), dtype=np.int32))
     listing = Listing(
-        Specification(_SOURCE, describe(unsafe), describe(goal)),
+        Specification(_SOURCE, words.get(UNSAFE), words[GOAL]),
         range(states),
         range(actions),
         rows.where(_offered(rows, marks, actions, available)),
@@ -72,7 +105,7 @@ def from_arrays(
         else _rewards(rewards, {shape: where, (states, actions): (source, action), (states,): source}),
         high=None if high is None else weight[len(source) :],
     )
-    return assemble(listing, limits or Limits())
+    return replace(assemble(listing, limits), notes=tuple(notes))
 
 
 def _paired(lows: _Entries, high: Any, states: int, actions: int, layout: str) -> _Entries:

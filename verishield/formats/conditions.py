@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verishield.errors import InputError
+from verishield.formats.masks import is_bit, settled
 from verishield.formats.prism.expressions import DOUBLE
 from verishield.formats.prism.syntax import Node, Parser, deep_recursion
 from verishield.formats.prism.tokens import END
@@ -28,7 +29,7 @@ MONITOR = "monitor"
 
 def read_conditions(mdp: MDP, observe: Observe, never_block: object, keep_reachable: object) -> Conditions | None:
     """None if there are none. `never_block` and `keep_reachable` are each one thing, or a list of them."""
-    actions, targets = _several(never_block), _several(keep_reachable)
+    actions, targets = _several(never_block), _targets(keep_reachable)
     if observe is None and not actions and not targets:
         return None
     forced = {str(word): _choices(mdp, word) for given in actions for word in _words(mdp, given)}
@@ -42,6 +43,13 @@ def read_conditions(mdp: MDP, observe: Observe, never_block: object, keep_reacha
 
 def _several(given: Any) -> list[Any]:
     return [] if given is None else list(given) if isinstance(given, list) else [given]
+
+
+def _targets(given: Any) -> list[Any]:
+    """A list is of several targets, unless it is a mask."""
+    targets = [settled("--keep-reachable", target) for target in _several(given)]
+    is_mask = any(isinstance(target, bool) for target in targets) or (len(targets) > 2 and all(map(is_bit, targets)))
+    return [targets] if is_mask else targets
 
 
 def _words(mdp: MDP, given: Any) -> list[object]:

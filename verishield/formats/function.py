@@ -2,17 +2,21 @@
 
 from array import array
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from verishield import progress
 from verishield.errors import InputError
-from verishield.formats.selection import Selector, describe, predicate, require_unsafe
+from verishield.formats.cautions import unmatched, warn_of
+from verishield.formats.masks import as_mask, entry, flagged
+from verishield.formats.selection import Selector, describe, listed_names, require_unsafe
 from verishield.limits import Limits
 from verishield.model.assembly import GOAL, TERMINAL, UNSAFE, Listing, Rows, assemble
 from verishield.model.mdp import MDP, Specification
+from verishield.model.names import in_order
 from verishield.model.rationals import rationals_of
 
 Outcome = tuple[Hashable, Any, Hashable, float, int]
@@ -34,25 +38,63 @@ def from_function(
 
     `successors(state)` maps each action to `{next_state: probability}`, or to a list of Gymnasium's
     `(probability, next_state[, reward[, terminated]])`. `unsafe`, `goal` and `terminal` are predicates, states
-    or masks.
+    or masks, which are indexed by the state. A name that no reachable state has draws a warning, and one that is
+    only spelt differently is refused.
     """
     source = getattr(successors, "__name__", "function")
     require_unsafe(source, unsafe, "pass unsafe= a predicate or a set of states")
-    roles = (UNSAFE, "unsafe", unsafe), (GOAL, "goal", goal), (TERMINAL, "terminal", terminal)
-    tests = [(mark, predicate(source, role, given)) for mark, role, given in roles if given is not None]
+    starts = _starts(source, initial)
+    roles = {UNSAFE: ("unsafe", unsafe), GOAL: ("goal", goal), TERMINAL: ("terminal", terminal)}
+    tests = {mark: _Test(f"{source}: {role}", given, next(iter(starts), None)) for mark, (role, given) in roles.items()}
+    used = [(mark, test.holds) for mark, test in tests.items() if test.given is not None]
 
     def outcomes(state: Hashable) -> Iterator[Outcome]:
         for action, probability, successor, reward, ends in entries(source, state, successors(state)):
             yield action, probability, successor, reward, TERMINAL * ends
 
-    if not isinstance(initial, Mapping):
-        try:
-            starts = dict.fromkeys(initial if isinstance(initial, list | set | range) else [initial])
-        except TypeError:
-            raise InputError(f"{source}: initial: a state must be hashable, as a tuple is: {initial!r:.60}") from None
-        initial = dict.fromkeys(starts, 1 / max(len(starts), 1))
-    walk = Walk(Specification(source, describe(unsafe), describe(goal)), limits or Limits())
-    return walk.model(initial, outcomes, lambda state: sum([mark for mark, test in tests if test(state)]))
+    walk = Walk(Specification(source, describe(tests[UNSAFE].given), describe(tests[GOAL].given)), limits or Limits())
+    mdp = walk.model(starts, outcomes, lambda state: sum([mark for mark, holds in used if holds(state)]))
+    mdp = replace(mdp, notes=tuple(note for test in tests.values() for note in test.notes(walk.states)))
+    warn_of(mdp)
+    return mdp
+
+
+def _starts(source: str, initial: Any) -> Mapping[Any, Any]:
+    if isinstance(initial, Mapping):
+        return initial
+    listed = initial if isinstance(initial, list | set | range) else [initial]
+    try:
+        starts = dict.fromkeys(listed)
+    except TypeError:
+        raise InputError(f"{source}: initial: a state must be hashable, as a tuple is: {initial!r:.60}") from None
+    if len(starts) < len(listed) and starts.keys() <= {0, 1}:
+        raise InputError(f"{source}: initial looks like a mask; list each initial state once")
+    return dict.fromkeys(starts, 1 / max(len(starts), 1))
+
+
+class _Test:
+    """A selection where the states are not known beforehand. `example` is one of them."""
+
+    def __init__(self, place: str, given: Any, example: object) -> None:
+        self.place, self.given, self.names = place, flagged(place, given), set[Hashable]()
+        self.holds: Callable[[Any], object] = self.names.__contains__
+        if callable(self.given):
+            self.holds = self.given
+        elif (mask := as_mask(place, self.given, example)) is not None:
+            self.holds = partial(entry, place, mask)
+        elif self.given is not None:
+            self.names.update(listed_names(place, self.given))
+            if isinstance(self.given, tuple | frozenset):  # it may be one state
+                self.names.add(self.given)
+
+    def notes(self, states: Collection[Hashable]) -> tuple[str, ...]:
+        """What to say of the names that the walk never met."""
+        missing = {name for name in self.names if name not in states}
+        if isinstance(self.given, tuple | frozenset) and self.names:
+            parts = self.names - {self.given}
+            missing = set() if self.given in states else {self.given} if parts <= missing else missing & parts
+        others = (state for state in states if state not in self.names)
+        return unmatched(self.place, in_order(missing - {()}), others, "no episode reaches the states")
 
 
 def entries(source: str, state: Hashable, choices: object) -> Iterator[tuple[Hashable, Any, Hashable, float, bool]]:

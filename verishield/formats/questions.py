@@ -1,6 +1,6 @@
 """PRISM expressions about the states of a model that is already built, whatever its source."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verishield.errors import InputError
+from verishield.formats.cautions import unmatched, warn
+from verishield.formats.masks import as_mask, entry, flagged, refuse_bits, settled
 from verishield.formats.prism.arithmetic import INT_MAX
 from verishield.formats.prism.expressions import BOOL, INT, Expression, variables_in
 from verishield.formats.prism.program import Program, read_program
@@ -18,10 +20,8 @@ from verishield.formats.selection import States
 from verishield.limits import Limits
 from verishield.model.arrays import Ints, Mask
 from verishield.model.mdp import MDP
-from verishield.model.names import HIDDEN_END, HIDDEN_GOAL, HIDDEN_UNSAFE, Numbered
+from verishield.model.names import HIDDEN, HIDDEN_END, HIDDEN_GOAL, Listed, Numbered, from_plain, some
 from verishield.model.valuations import Valuations, pack_variables, word_count
-
-_HIDDEN = HIDDEN_UNSAFE, HIDDEN_GOAL, HIDDEN_END
 
 
 class Questions:
@@ -33,8 +33,9 @@ class Questions:
     """
 
     def __init__(self, mdp: MDP, role: str, text: str, labels: Mapping[str, States] | None = None) -> None:
-        self.mdp, self._unknown = mdp, dict[str, str]()
-        masks = {name: select(mdp, f"the label {name}", given) for name, given in (labels or {}).items()}
+        self.mdp, self._unknown, self.notes = mdp, dict[str, str](), list[str]()
+        given = (labels or {}).items()
+        masks = {name: select(mdp, f"the label {name}", states, self.notes.append) for name, states in given}
         self._unknown |= dict.fromkeys(masks, self._lost_end())
         if mdp.program is not None and isinstance(mdp.layout.states, Valuations):
             self.program: Program = mdp.program()
@@ -46,7 +47,7 @@ class Questions:
             self.program, self.words = (
                 _declaring(role, names) if isinstance(names, Valuations) else self._numbers(role, "s" in tokens.items)
             )
-            masks = self._labels(tokens.items) | masks
+            masks = self._labels(role, [token for token in tokens.items if token.strip('"') not in masks]) | masks
         self.scope = self.program.scope
         self._add(masks)
 
@@ -65,7 +66,7 @@ class Questions:
     def _lost_end(self) -> str:
         """Why nothing can be asked about which state an episode ends in, if that is so."""
         names = self.mdp.layout.states
-        if not any(names[state] in (HIDDEN_GOAL, HIDDEN_END) for state in range(self.mdp.states)[-len(_HIDDEN) :]):
+        if not any(names[state] in (HIDDEN_GOAL, HIDDEN_END) for state in range(self.mdp.states)[-len(HIDDEN) :]):
             return ""
         return (
             "some transitions end the episode in a state from which others go on, and the model does not keep which; "
@@ -77,7 +78,7 @@ class Questions:
         names, count = self.mdp.layout.states, self.mdp.states
         numbers: NDArray[Any] = np.arange(count, dtype=np.int64)
         if wanted and not isinstance(names, Numbered):
-            texts = ["0" if text in _HIDDEN else text for text in names.texts(numbers)]
+            texts = ["0" if text in HIDDEN else text for text in names.texts(numbers)]
             wanted = all(text.isascii() and text.isdecimal() and len(text) < len(str(INT_MAX)) for text in texts)
             numbers = np.array(texts, np.int64) if wanted else numbers
         if not wanted:
@@ -85,10 +86,14 @@ class Questions:
         self._unknown["s"] = self._lost_end()
         return read_program(role, f"module states s : [0..{numbers.max()}]; endmodule", {}), numbers[:, None]
 
-    def _labels(self, tokens: list[str]) -> dict[str, Mask]:
+    def _labels(self, place: str, tokens: list[str]) -> dict[str, Mask]:
         """The built-in labels, and those states that the tokens name."""
         mdp, index = self.mdp, np.arange(self.mdp.states)
         masks = {"unsafe": mdp.unsafe, "terminal": mdp.layout.terminal, "init": np.isin(index, mdp.initial)}
+        if "unsafe" in mdp.labelled:  # it may have been dropped as a hazard, for a rule to speak of
+            masks["unsafe"] = mdp.unsafe | mdp.labelled["unsafe"]
+        elif mdp.specification.unsafe is None:
+            del masks["unsafe"]
         if mdp.goal is not None:
             masks["goal"] = mdp.goal
         masks = {**mdp.labelled, **masks} if len(mdp.initial) else dict(mdp.labelled)  # the latter while it is read
@@ -100,10 +105,14 @@ class Questions:
             self._unknown |= {name: cause for name, mask in masks.items() if mask is mdp.goal}
         for token in dict.fromkeys(tokens):
             quoted, name = token.startswith('"'), token.strip('"')
-            with suppress(InputError):  # it names no state; the parser will say so if it names nothing else
+            try:
                 state = mdp.layout.states.find(name) if quoted or token.isidentifier() else None
-                if (state is not None and name not in mdp.labelled) or (quoted and name not in masks):
-                    masks[name], self._unknown[name] = index == state, self._lost_end()
+            except InputError:  # it names no state; the parser will say so if it names nothing else
+                continue
+            if state is None and quoted and name not in masks:
+                self.notes += _unmatched(mdp, place, [name], index < 0)
+            if (state is not None and name not in mdp.labelled) or (quoted and name not in masks):
+                masks[name], self._unknown[name] = index == state, self._lost_end()
         return masks
 
     def _add(self, masks: Mapping[str, Mask]) -> None:
@@ -129,22 +138,48 @@ def _declaring(role: str, names: Valuations) -> tuple[Program, Ints]:
     return replace(program, variables=names.variables), names.words
 
 
-def select(mdp: MDP, role: str, given: States) -> Mask:
-    """The states that an expression, a predicate, a name, a collection of names or a mask selects."""
-    names = mdp.layout.states
+def select(mdp: MDP, role: str, given: States, note: Callable[[str], None] = warn) -> Mask:
+    """The states that an expression, a predicate, a name, a collection of names or a mask selects.
+
+    `note` is told of names that no state has.
+    """
+    names, every = mdp.layout.states, np.arange(mdp.states)
     if isinstance(given, str):
         with suppress(InputError):
             if mdp.program is None and (state := names.find(given)) is not None:
-                return np.equal(np.arange(mdp.states), state)
+                return np.equal(every, state)
         questions = Questions(mdp, role, given)
         at = questions.scope.tokens.add(role, given)
         return questions.holds(questions.program.question(role, given), at)
     if callable(given):
-        return np.array([(name := names[state]) not in _HIDDEN and bool(given(name)) for state in range(mdp.states)])
-    if isinstance(given, np.ndarray) and given.dtype == bool:
-        if not isinstance(names, Numbered) or given.shape != (names.count,):
-            raise InputError(f"{role}: a mask needs states numbered from 0, and an entry for each; list the states")
-        return np.pad(given, (0, len(names.hidden)))
-    several = isinstance(given, Iterable) and not isinstance(given, tuple | Mapping)
-    found = names.find_all(list(given) if several else [given])  # type: ignore[arg-type]
-    return np.isin(np.arange(mdp.states), [state for state in found if state is not None])
+        return np.array([(name := names[state]) not in HIDDEN and bool(given(name)) for state in range(mdp.states)])
+    example, items = names[0], settled(role, given)
+    if isinstance(example, Mapping) and isinstance(items, Mapping) and items.keys() == example.keys():
+        items = [items]
+    items, example = flagged(role, items), tuple(example.values()) if isinstance(example, Mapping) else example
+    if (mask := as_mask(role, items, example)) is not None:
+        if not isinstance(names, Numbered):
+            return np.array([entry(role, mask, names[state]) for state in range(mdp.states)])
+        if mask.shape != (names.count,):
+            raise InputError(f"{role} has the shape {mask.shape}, for {names.count} states")
+        return np.pad(mask, (0, len(names.hidden)))
+    several = isinstance(items, Iterable) and not (isinstance(items, tuple) and isinstance(example, tuple))
+    if several:
+        refuse_bits(role, items, mdp.states)
+    listed = (items.tolist() if isinstance(items, np.ndarray) else list(items)) if several else [items]
+    found = names.find_all(listed)
+    chosen = np.isin(every, [state for state in found if state is not None])
+    for text in _unmatched(
+        mdp, role, [name for name, state in zip(listed, found, strict=True) if state is None], chosen
+    ):
+        note(text)
+    return chosen
+
+
+def _unmatched(mdp: MDP, role: str, missing: list[Any], chosen: Mask) -> tuple[str, ...]:
+    """Where the source lists its unreached states too, a name that was found among those is no mistake."""
+    names, absent = mdp.layout.states, "no episode reaches the states"
+    if not isinstance(names, Listed):
+        return tuple(f"{role}: {absent} {some(missing)}. Is that a typo?" for _ in missing[:1])
+    others = (name for name, taken in zip(names.names, chosen.tolist(), strict=True) if not taken)
+    return unmatched(role, list(map(from_plain, missing)), others, absent) if names.unreached is None else ()

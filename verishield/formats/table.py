@@ -11,13 +11,14 @@ from verishield.errors import InputError
 from verishield.files import StrPath
 from verishield.formats.exchange.choosing import Chooser
 from verishield.formats.exchange.importing import assemble_labelled
-from verishield.formats.selection import Selector, States, describe, require_unsafe
+from verishield.formats.hazards import Asked, either
+from verishield.formats.selection import Selector, describe, is_own, require_unsafe
 from verishield.limits import Limits
 from verishield.model.arrays import Floats, Ints, Mask
 from verishield.model.assembly import GOAL, TERMINAL, UNSAFE, Listing, Rows
 from verishield.model.decimals import column_numbers
 from verishield.model.mdp import MDP, Specification
-from verishield.model.names import Listed, some
+from verishield.model.names import STAY, Listed, some
 from verishield.model.rationals import Rationals
 from verishield.tables import Table, read_table
 
@@ -31,10 +32,9 @@ OPTIONAL = "probability", "low", "high", "lower", "upper", "unsafe", "goal", "te
 _MARKS = {"unsafe": UNSAFE, "goal": GOAL, "terminal": TERMINAL}
 
 
-def read_model_table(
-    path: StrPath, unsafe: States, goal: States, terminal: States, initial: States, cut_off: bool, limits: Limits
-) -> MDP:
+def read_model_table(path: StrPath, asked: Asked) -> MDP:
     """States named in `unsafe`, `goal` and `terminal` add to what the columns mark. `initial` replaces its column."""
+    limits, initial = asked.limits, asked.initial
     table = read_table(path, REQUIRED, OPTIONAL, limits, REWARD)
     weights, weight, high = _probabilities(table)
     if not len(table):
@@ -44,11 +44,21 @@ def read_model_table(
     labels = _labels(table, source, len(names), limits)
     chooser = Chooser(str(path), Listed(names), len(names), labels)
     state_marks, marks, words = np.zeros(len(names), np.uint8), np.zeros(len(table), np.uint8), {}
-    for role, given in ("unsafe", unsafe), ("goal", goal), ("terminal", terminal):
-        given, words[role] = _with_column(table, role, given, names, role in labels)
-        state_marks[chooser.mask(role, given) | labels.get(role, False)] |= _MARKS[role]
-        marks[table.flags(role)] |= _MARKS[role]
-    if cut_off:
+    for role, mark in _MARKS.items():
+        given, in_column = getattr(asked, role), role in table.columns
+        own = not (role == "unsafe" and asked.only_unsafe)
+        if is_own(given, role) and (in_column or role in labels):
+            given, own = [role] if role in names else None, True
+        if role == "unsafe":
+            stays = source[action == actions.index(STAY)] if STAY in actions else source[:0]
+            states, said, _ = hazards = chooser.unsafe(given, own, np.bincount(stays, minlength=len(names)) > 0)
+        else:
+            states = chooser.mask(role, given) | labels.get(role, False)
+            said = either(f'"{role}"' * (role in labels), describe(given))
+        state_marks[states] |= mark
+        marks[table.flags(role) & own] |= mark
+        words[role] = either(f"the column {role}" * (in_column and own), said)
+    if asked.needs_unsafe:
         how = f"EXPR ({chooser.hint()})" if labels else f"some of {some(names)}"
         require_unsafe(str(path), words["unsafe"], f"add the column unsafe, or give --unsafe {how}")
     listing = Listing(
@@ -64,7 +74,7 @@ def read_model_table(
     )
     paid = [name for name in table.columns if name == "reward" or name.startswith(REWARD)]
     rewards = {name.removeprefix(REWARD): partial(np.asarray, _floats(table, name)) for name in paid}
-    return assemble_labelled(listing, labels, rewards, limits)
+    return hazards.noted(assemble_labelled(listing, labels, rewards, limits))
 
 
 def _probabilities(table: Table) -> tuple[Rationals, Ints, Ints | None]:
@@ -131,13 +141,3 @@ def _numbered(table: Table, columns: Sequence[str]) -> tuple[list[str], list[Int
     index = {name: number for number, name in enumerate(names)}
     numbers = [np.fromiter(map(index.__getitem__, values), np.int32, len(values)) for values in found]
     return names, [number[table.columns[column].codes] for number, column in zip(numbers, columns, strict=True)]
-
-
-def _with_column(table: Table, role: str, given: States, names: list[str], labelled: bool) -> tuple[States, str | None]:
-    """The states selected besides the column or label, and words for all. The role's own name selects just those."""
-    if role not in table.columns and not labelled:
-        return given, describe(given)
-    if isinstance(given, str) and given.strip('"') == role and role not in names:
-        given = None
-    own = f'"{role}"' if labelled else f"the column {role}"
-    return given, own + ("" if given is None else f", and {describe(given)}")

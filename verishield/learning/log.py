@@ -1,29 +1,30 @@
 """A log of transitions, from a file or from columns in memory, reduced to a count for each outcome."""
 
-import os
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from verishield.errors import InputError, UndecidedError
-from verishield.learning.ranks import ranked
+from verishield.learning.columns import MAX_STEPS, Columns, read_columns
+from verishield.learning.starts import ENDED, Steps, episode_starts
 from verishield.limits import Limits
-from verishield.model.arrays import Ints, Mask
+from verishield.model.arrays import Ints, distinct
 from verishield.model.assembly import GOAL, TERMINAL, UNSAFE, Rows
-from verishield.model.names import from_plain
-from verishield.numerals import parse_number
-from verishield.tables import read_table
-
-REQUIRED = "state", "action", "next_state"
-MAX_STEPS = 10**12
-"""The limit on the sum of the column `count`."""
+from verishield.model.names import in_order
 
 _MARKS = {"unsafe": UNSAFE, "goal": GOAL, "terminal": TERMINAL, "terminated": TERMINAL}
-_FLAGS = *_MARKS, "initial"
-_OPTIONAL = *_FLAGS, "episode", "count", "probability"
 _KINDS = 8  # of marks
+
+
+class Starts(NamedTuple):
+    """The states in which episodes began, by the column that says so. Of the `doubtful` ones, it is only possible."""
+
+    states: list[Hashable]
+    doubtful: list[Hashable]
+    column: str | None
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,7 @@ class Log:
     actions: list[Hashable]
     rows: Rows
     counts: Ints
-    starts: list[Hashable]
-    """The states in which episodes began, if the log says."""
+    starts: Callable[[], Starts]
     columns: frozenset[str]
     place: Callable[[int], str]
     """Where an outcome first occurs."""
@@ -46,20 +46,10 @@ class Log:
         return any(_MARKS.get(column) == mark for column in self.columns)
 
 
-@dataclass(frozen=True)
-class _Columns:
-    source: str
-    named: dict[str, tuple[Sequence[Hashable], Ints]]
-    """The distinct values of a column, and each row's index in them."""
-    flags: dict[str, Mask]
-    counts: Ints | None
-    present: frozenset[str]
-    place: Callable[[int], str]
-
-
-def read_log(log: Any, limits: Limits) -> Log:
-    """From a table's path, or from anything that maps the names of columns to sequences, such as a data frame."""
-    given = _from_file(os.fspath(log), limits) if isinstance(log, str | os.PathLike) else _from_memory(log)
+def read_log(log: Any, limits: Limits, with_unsafe: bool = True) -> Log:
+    """From a table's path, or from columns in memory. Without `with_unsafe`, the column of that name is left out."""
+    given = read_columns(log, limits)
+    present = given.present if with_unsafe else given.present - {"unsafe"}
     names, (source, target) = _numbered(given, "state", "next_state")
     actions, (action,) = _numbered(given, "action")
     if len(names) ** 2 * len(actions) * _KINDS >= 2**63:
@@ -67,7 +57,7 @@ def read_log(log: Any, limits: Limits) -> Log:
             f"{given.source}: {len(names):,} states and {len(actions):,} actions are too many; bin them"
         )
     marks = np.zeros(len(source), np.uint8)
-    for column in given.flags.keys() & _MARKS.keys():
+    for column in present & _MARKS.keys():
         marks |= given.flags[column] * np.uint8(_MARKS[column])
     keys = ((source.astype(np.int64) * len(actions) + action) * len(names) + target) * _KINDS + marks
     outcomes, counts = _tallied(given, keys)
@@ -80,13 +70,13 @@ def read_log(log: Any, limits: Limits) -> Log:
         actions,
         Rows(of_source, of_action, of_target, origin, parts[3].astype(np.uint8), origin),
         counts,
-        [names[state] for state in np.flatnonzero(np.bincount(source[_first_rows(given)])).tolist()],
-        given.present,
+        cache(partial(_starts, given, names, keys, len(actions))),
+        present,
         lambda outcome: given.place(int(np.argmax(keys == outcomes[outcome]))),
     )
 
 
-def _tallied(given: _Columns, keys: Ints) -> tuple[Ints, Ints]:
+def _tallied(given: Columns, keys: Ints) -> tuple[Ints, Ints]:
     if given.counts is None:
         return np.unique(keys, return_counts=True)
     if not 0 < given.counts.sum(dtype=float) <= MAX_STEPS:
@@ -96,88 +86,25 @@ def _tallied(given: _Columns, keys: Ints) -> tuple[Ints, Ints]:
     return outcomes[counts > 0], counts[counts > 0]
 
 
-def _first_rows(given: _Columns) -> Ints:
-    if "initial" in given.flags or "episode" not in given.named:
-        return np.flatnonzero(given.flags.get("initial", []))
-    episode = given.named["episode"][1]
-    changes = np.flatnonzero(np.r_[True, episode[1:] != episode[:-1]])
-    return changes[np.unique(episode[changes], return_index=True)[1]]
+def _starts(given: Columns, names: list[Hashable], keys: Ints, actions: int) -> Starts:
+    """`keys` has each row's outcome."""
+    if "initial" in given.flags:
+        sources = distinct(keys[given.flags["initial"]] // (actions * len(names) * _KINDS))
+        return Starts([names[state] for state in sources.tolist()], [], "initial")
+    if "episode" not in given.named:
+        return Starts([], [], None)
+    _, (source, target) = _numbered(given, "state", "next_state")
+    for column in "terminal", "terminated":
+        if column in given.flags:  # a last state that is repeated to fill the episode up is no further ending
+            target[given.flags[column] & (source != target)] = ENDED
+    found = episode_starts(Steps(given.named["episode"][1], source, target, given.counts), given.clock)
+    sure, possible = ([names[state] for state in states.tolist()] for states in found)
+    return Starts(sure + possible, possible, "episode")
 
 
-def _numbered(given: _Columns, *columns: str) -> tuple[list[Hashable], list[Ints]]:
+def _numbered(given: Columns, *columns: str) -> tuple[list[Hashable], list[Ints]]:
     """The names in these columns, in an order that does not depend on that of the rows, and each row's numbers."""
     found = [given.named[column] for column in columns]
-    names = sorted(set().union(*(values for values, _ in found)), key=lambda name: (len(text := str(name)), text))
+    names = in_order(set().union(*(values for values, _ in found)))
     number = dict(zip(names, range(len(names)), strict=True)).__getitem__
     return names, [np.fromiter(map(number, values), np.int32, len(values))[codes] for values, codes in found]
-
-
-def _from_file(path: str, limits: Limits) -> _Columns:
-    table = read_table(path, REQUIRED, _OPTIONAL, limits)
-    if not len(table):
-        raise InputError(f"{path}: there are no rows under the header")
-    present = frozenset(table.columns)
-    return _Columns(
-        path,
-        {name: (table.names(name), table.columns[name].codes) for name in (*REQUIRED, "episode") if name in present},
-        {name: table.flags(name) for name in _FLAGS if name in present},
-        np.array(table.parse("count", _count))[table.columns["count"].codes] if "count" in present else None,
-        present,
-        table.place,
-    )
-
-
-def _count(text: str) -> int:
-    value = parse_number(text)
-    if value.denominator != 1 or not 0 <= value <= MAX_STEPS:
-        raise ValueError(f"{text!r:.60} is not a whole number from 0 to {MAX_STEPS:,}")
-    return int(value)
-
-
-def _from_memory(log: Mapping[str, Any]) -> _Columns:
-    if not hasattr(log, "keys"):
-        raise InputError(f"a log is a path, or a mapping from {', '.join(REQUIRED)} to sequences")
-    present = frozenset(log.keys()) & {*REQUIRED, *_OPTIONAL}
-    if missing := [name for name in REQUIRED if name not in present]:
-        raise InputError(f"the log: no column named {' or '.join(missing)}; it needs {', '.join(REQUIRED)}")
-    lengths = {name: len(log[name]) if hasattr(log[name], "__len__") else 0 for name in sorted(present)}
-    if len(set(lengths.values())) > 1 or not lengths["state"]:
-        raise InputError(f"the log: its columns must be sequences of one length, and not empty; they have {lengths}")
-    return _Columns(
-        "the log",
-        {name: _factorised(name, log[name]) for name in (*REQUIRED, "episode") if name in present},
-        {name: _whole(name, log[name], 1) > 0 for name in _FLAGS if name in present},
-        _whole("count", log["count"], MAX_STEPS) if "count" in present else None,
-        present,
-        lambda row: f"the log, row {row}",
-    )
-
-
-def _factorised(name: str, column: Any) -> tuple[Sequence[Hashable], Ints]:
-    if hasattr(column, "dtype"):
-        column = np.asarray(column)
-        if column.ndim == 1 and column.dtype.kind in "iu":
-            values, places = ranked(column)
-            return values.tolist(), places
-        column = column.tolist()
-    index: dict[Hashable, int] = {}
-    try:
-        codes = np.fromiter((index.setdefault(from_plain(x), len(index)) for x in column), np.int32, len(column))
-    except TypeError as error:
-        raise InputError(
-            f"the log: column {name}: names must be hashable, such as numbers or tuples: {error}"
-        ) from None
-    for value, code in index.items():
-        if value is None or value != value:
-            raise InputError(f"the log, row {np.argmax(codes == code)}: column {name}: the value is missing")
-    return [value.item() if isinstance(value, np.generic) else value for value in index], codes
-
-
-def _whole(name: str, column: Any, most: int) -> Ints:
-    values = np.asarray(column)
-    if values.ndim != 1 or values.dtype.kind not in "biuf":
-        raise InputError(f"the log: column {name} must hold one number or Boolean a row, not {values.dtype}")
-    if values.dtype != bool and (wrong := ~((values >= 0) & (values <= most) & (np.floor(values) == values))).any():
-        row = int(np.argmax(wrong))
-        raise InputError(f"the log, row {row}: column {name}: {values[row]} is not a whole number from 0 to {most:,}")
-    return values.astype(np.int64)

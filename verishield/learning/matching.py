@@ -9,7 +9,7 @@ from verishield.learning.log import Log
 from verishield.model.arrays import Ints, Mask, owners
 from verishield.model.assembly import GOAL, TERMINAL, UNSAFE
 from verishield.model.mdp import MDP
-from verishield.model.names import HIDDEN_END, HIDDEN_GOAL, HIDDEN_UNSAFE, Listed
+from verishield.model.names import HIDDEN, HIDDEN_END, HIDDEN_GOAL, HIDDEN_UNSAFE, Listed
 
 
 def _states(log: Log, mdp: MDP) -> Ints:
@@ -50,11 +50,39 @@ def branch_counts(log: Log, mdp: MDP) -> Ints:
     if (wrong := counted & (branch < 0)).any():
         row = int(np.argmax(wrong))
         outcome = f"go {'unsafely ' * bool(rows.marks[row] & UNSAFE)}to {log.names[rows.target[row]]}"
-        raise InputError(
-            f"{log.place(row)}: state {log.names[rows.source[row]]}, action {log.actions[rows.action[row]]}: the "
-            f"support {'has no such action' if choice[row] < 0 else f'cannot {outcome}'}, so it is wrong"
-        )
+        raise _contradiction(log, row, "has no such action" if choice[row] < 0 else f"cannot {outcome}")
     return np.bincount(branch[counted], log.counts[counted], mdp.transitions).astype(np.int64)
+
+
+def _contradiction(log: Log, row: int, fault: str) -> InputError:
+    state, action = log.names[log.rows.source[row]], log.actions[log.rows.action[row]]
+    return InputError(f"{log.place(row)}: state {state}, action {action}: the support {fault}, so it is wrong")
+
+
+def require_all_steps(log: Log, support: MDP) -> None:
+    """Refuse steps that `branch_counts` would leave out, unless they come after a hazard or repeat a last state."""
+    rows, number = log.rows, _states(log, support)
+    unreached, unsafe = number < 0, (number >= 0) & support.unsafe[number]
+    ended = ~unreached & ~unsafe & support.layout.terminal[number]
+    if (wrong := ended[rows.source] & ((rows.source != rows.target) | (rows.marks & UNSAFE > 0))).any():
+        raise _contradiction(log, int(np.argmax(wrong)), "ends every episode in this state")
+    if (
+        unreached[rows.source].any()
+        and (wrong := (unreached & ~_past_hazards(log, unsafe, unreached))[rows.source]).any()
+    ):
+        raise _contradiction(log, int(np.argmax(wrong)), "never reaches this state")
+
+
+def _past_hazards(log: Log, unsafe: Mask, unreached: Mask) -> Mask:
+    """The states to which the log goes on from a hazard, by way of `unreached` ones. A model is cut off before them."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import breadth_first_order
+
+    rows, root = log.rows, len(log.names)
+    source = np.where(unsafe[rows.source] | ((rows.marks & UNSAFE > 0) & ~unreached[rows.source]), root, rows.source)
+    kept = unreached[rows.target]
+    graph = coo_array((np.ones(np.count_nonzero(kept)), (source[kept], rows.target[kept])), (root + 1, root + 1))
+    return np.isin(np.arange(root), breadth_first_order(graph.tocsr(), root, return_predecessors=False))
 
 
 def require_marks(log: Log, support: MDP) -> None:
@@ -73,7 +101,7 @@ def require_marks(log: Log, support: MDP) -> None:
 def _hidden(mdp: MDP) -> dict[Hashable, int]:
     """Hidden states come last."""
     last = ((mdp.layout.states[state], state) for state in range(max(mdp.states - 3, 0), mdp.states))
-    return {name: state for name, state in last if name in (HIDDEN_UNSAFE, HIDDEN_GOAL, HIDDEN_END)}
+    return {name: state for name, state in last if name in HIDDEN}
 
 
 def _routed(log: Log, mdp: MDP, target: Ints) -> Ints:

@@ -1,21 +1,25 @@
 """From a log's counts to an interval model. What was never seen is unsafe, unless a support rules it out."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
 from verishield.errors import InputError, UndecidedError
-from verishield.formats.selection import Selector, States, describe, require_unsafe
+from verishield.formats.cautions import unmatched
+from verishield.formats.hazards import either
+from verishield.formats.masks import as_mask, flagged
+from verishield.formats.selection import Selector, States, describe, is_own, listed_names, require_unsafe, split_names
 from verishield.learning.confidence import GRID, open_ended_share, outcome_bounds, unseen_bound
-from verishield.learning.log import Log
-from verishield.learning.matching import branch_counts, require_marks
+from verishield.learning.log import Log, Starts
+from verishield.learning.matching import branch_counts, require_all_steps, require_marks
 from verishield.limits import Limits
 from verishield.model.arrays import Ints, owners, row_sums
-from verishield.model.assembly import GOAL, TERMINAL, UNSAFE, Listing, Rows, assemble
+from verishield.model.assembly import GOAL, PRESUMED, TERMINAL, UNSAFE, Listing, Rows, assemble
 from verishield.model.intervals import as_weights, middle
 from verishield.model.mdp import MDP, Specification
-from verishield.model.names import HIDDEN_END, HIDDEN_GOAL, HIDDEN_UNSAFE, some
+from verishield.model.names import HIDDEN, Listed, idle, in_order, some
 from verishield.model.rationals import Rationals
 from verishield.model.uncertainty import Uncertainty
 
@@ -32,39 +36,53 @@ class Roles:
     terminal: States = None
     initial: States = None
 
-    def absent_from(self, log: Log) -> list[Hashable]:
+    def absent_from(self, log: Log) -> dict[str, list[Hashable]]:
         """Names given as unsafe, goal or terminal that the log lacks. A careful agent may never have met them."""
-        named: list[Hashable] = []
-        for role, given in ("unsafe", self.unsafe), ("goal", self.goal), ("terminal", self.terminal):
-            if isinstance(given, str):
-                whole = given in log.names or _is_column(log, role, given)
-                named += [] if whole else [part.strip().strip('"') for part in given.split(",")]
-            elif isinstance(given, list | set | frozenset | range | np.ndarray | int):
-                items = given if isinstance(given, Iterable) else [given]
-                named += [name for name in items if isinstance(name, str | int | np.integer | tuple)]
-        known = set(map(str, log.names)) if named else set()
-        return list(
-            {str(name): name for name in named if str(name) not in known and not isinstance(name, bool)}.values()
-        )
+        named = {role: _names(log, role, getattr(self, role)) for role in ("unsafe", "goal", "terminal")}
+        known = Listed(log.names, None)
+        return {role: [name for name in names if known.find(name) is None] for role, names in named.items()}
+
+
+def _names(log: Log, role: str, given: States) -> list[Hashable]:
+    """The names in a selection. A mask and a predicate have none."""
+    place = f"{log.source}: {role}"
+    items = flagged(place, given)
+    if isinstance(items, str):
+        return [] if _is_column(log, role, items) else [items] if items in log.names else split_names(items)
+    if items is None or callable(items) or as_mask(place, items, log.names[0]) is not None:
+        return []
+    if isinstance(items, tuple) and isinstance(log.names[0], tuple) and not all(isinstance(x, tuple) for x in items):
+        return [items]
+    names = listed_names(place, items)
+    return in_order(names) if isinstance(items, set | frozenset) and any(isinstance(x, str) for x in names) else names
 
 
 def _is_column(log: Log, role: str, given: States) -> bool:
-    return isinstance(given, str) and given.strip('"') == role and role in log.columns and role not in log.names
+    return is_own(given, role) and role in log.columns and role not in log.names
 
 
-def _listing(log: Log, roles: Roles, starts: list[Hashable]) -> Listing:
+def _notes(log: Log, roles: Roles, listing: Listing) -> tuple[str, ...]:
+    """What to say of the names that the log lacks."""
+    notes: list[str] = []
+    for (role, absent), mark in zip(roles.absent_from(log).items(), (UNSAFE, GOAL, TERMINAL), strict=True):
+        others = compress(log.names, listing.marks & mark == 0)
+        notes += unmatched(f"{log.source}: {role}", absent, others, "the table never mentions the states")
+    if not (listing.marks & UNSAFE).any() and not _is_column(log, "unsafe", roles.unsafe):
+        notes += idle(describe(roles.unsafe))
+    return tuple(notes)
+
+
+def _listing(log: Log, roles: Roles, starts: Callable[[], Starts]) -> Listing:
     """The log's outcomes with their states' roles, and no probabilities yet."""
-    names = [*log.names, *roles.absent_from(log)]
-    if reserved := {HIDDEN_UNSAFE, HIDDEN_GOAL, HIDDEN_END}.intersection(names):
+    absent = {str(name): name for names in roles.absent_from(log).values() for name in names}
+    names = [*log.names, *absent.values()]
+    if reserved := set(HIDDEN).intersection(names):
         raise InputError(f"{log.source}: the state name {reserved.pop()} is reserved; rename it")
     given = {role: None if _is_column(log, role, states) else states for role, states in vars(roles).items()}
-    words = {
-        role: ", and ".join(filter(None, [f"the column {role}" * (role in log.columns), describe(given[role])])) or None
-        for role in ("unsafe", "goal")
-    }
+    words = {r: either(f"the column {r}" * (r in log.columns), describe(given[r])) for r in ("unsafe", "goal")}
     require_unsafe(log.source, words["unsafe"], f"add the column unsafe, or give --unsafe some of {some(names)}")
-    selector = Selector(log.source, names)
-    initial = set(starts) if given["initial"] is None else given["initial"]
+    selector = Selector(log.source, names, ordered=False)
+    initial = set(starts().states) if given["initial"] is None else given["initial"]
     return Listing(
         Specification(log.source, words["unsafe"], words["goal"]),
         names,
@@ -81,12 +99,12 @@ def _listing(log: Log, roles: Roles, starts: list[Hashable]) -> Listing:
 def without_support(log: Log, roles: Roles, delta: float, tried_only: bool, limits: Limits) -> MDP:
     """Each pair keeps the outcomes that were seen, and one more branch, to the hidden unsafe state, for all others."""
     listing, rows = _listing(log, roles, log.starts), log.rows
-    start = rows.runs()
+    notes, start = _notes(log, roles, listing), rows.runs()
     distinct, visits = np.diff(start), np.add.reduceat(log.counts, start[:-1])
     each = delta * open_ended_share(len(visits)) / 2
     low, high = outcome_bounds(log.counts, np.repeat(visits, distinct), each)
     tried = rows[start[:-1]]
-    source, action = _untried(log, listing, tried, tried_only)
+    source, action, stuck = _untried(log, listing, tried, tried_only)
     certain = np.full(len(source), GRID)
     low = np.r_[low, np.zeros(len(visits), np.int64), certain]
     high = np.r_[high, unseen_bound(distinct, visits, each), certain]
@@ -97,22 +115,31 @@ def without_support(log: Log, roles: Roles, delta: float, tried_only: bool, limi
         np.r_[rows.action, action],
         np.r_[rows.target, source],  # where an unsafe transition leads does not matter
         low,
-        np.r_[rows.marks, np.full(len(source), UNSAFE, np.uint8)],
+        np.r_[rows.marks | listing.marks[rows.target] & UNSAFE, np.full(len(source), UNSAFE | PRESUMED)].astype(
+            np.uint8
+        ),
         np.arange(len(low), dtype=np.int32),
     )
-    return assemble(replace(listing, rows=rows, weights=values, high=high), limits)
+    if stuck:
+        notes += (
+            f"{log.source}: the goal {some(stuck)} is never left and never marked terminal, so what follows it is "
+            "unknown and counts as unsafe. If episodes end there, give --terminal, or the column terminal",
+        )
+    return replace(assemble(replace(listing, rows=rows, weights=values, high=high), limits), notes=notes)
 
 
-def _untried(log: Log, listing: Listing, tried: Rows, tried_only: bool) -> tuple[Ints, Ints]:
-    """The pairs that were never tried, in states where the episode may go on."""
+def _untried(log: Log, listing: Listing, tried: Rows, tried_only: bool) -> tuple[Ints, Ints, list[Hashable]]:
+    """The pairs that were never tried, in states where the episode may go on; and the goals that have only those."""
     rows, count = log.rows, len(listing.names)
-    ending = UNSAFE | TERMINAL | (0 if log.has(TERMINAL) else GOAL)
+    ending = UNSAFE | TERMINAL
     entered = np.bincount(rows.target[rows.marks & ending == 0], minlength=count) > 0
     left = np.bincount(tried.source, minlength=count) > 0
     open_ = (left | ((entered | (listing.initial > 0)) & (listing.marks & ending == 0))) & (listing.marks & UNSAFE == 0)
+    goal = (np.bincount(rows.target[rows.marks & GOAL > 0], minlength=count) > 0) | (listing.marks & GOAL > 0)
+    stuck = list(compress(listing.names, open_ & ~left & goal))
     if tried_only:
         bare = np.flatnonzero(open_ & ~left).astype(np.int32)
-        return bare, np.zeros(len(bare), np.int32)
+        return bare, np.zeros(len(bare), np.int32), stuck
     states = np.flatnonzero(open_).astype(np.int32)
     if (missing := len(states) * len(log.actions) - len(tried.source)) > MAX_UNTRIED:
         raise UndecidedError(
@@ -122,7 +149,7 @@ def _untried(log: Log, listing: Listing, tried: Rows, tried_only: bool) -> tuple
     lacking, kept = np.ones((len(states), len(log.actions)), bool), open_[tried.source]
     lacking[(np.cumsum(open_) - 1)[tried.source[kept]], tried.action[kept]] = False
     state, action = np.nonzero(lacking)
-    return states[state], action.astype(np.int32)
+    return states[state], action.astype(np.int32), stuck
 
 
 def _table(low: Ints, high: Ints) -> tuple[Rationals, Ints, Ints]:
@@ -132,19 +159,22 @@ def _table(low: Ints, high: Ints) -> tuple[Rationals, Ints, Ints]:
     return Rationals(points / common, GRID / common), codes[: len(low)], codes[len(low) :]
 
 
-def listed_support(listed: Log, roles: Roles, starts: list[Hashable], limits: Limits) -> MDP:
+def listed_support(listed: Log, roles: Roles, starts: Callable[[], Starts], limits: Limits) -> MDP:
     """A model that has exactly the listed transitions."""
     lengths = np.diff(listed.rows.runs())
     weights = Rationals(np.ones(len(listed.counts)), np.repeat(lengths, lengths).astype(float))
-    return assemble(replace(_listing(listed, roles, listed.starts or starts), weights=weights), limits)
+    listing = _listing(listed, roles, starts)
+    notes = _notes(listed, roles, listing)
+    return replace(assemble(replace(listing, weights=weights), limits), notes=notes)
 
 
 def within_support(log: Log, support: MDP, delta: float) -> MDP:
     """The support's graph, with bounds in place of its probabilities. Every branch stays possible."""
-    if type(support) is not MDP:
+    if not isinstance(support, MDP) or not support.is_plain:
         raise InputError("the support must be a plain model; add a rule to the learned model instead")
     require_marks(log, support)
     seen, start = branch_counts(log, support), support.branch_start
+    require_all_steps(log, support)
     choice, alone = owners(start), np.diff(start) == 1
     low, high = outcome_bounds(seen, row_sums(start, seen).astype(np.int64)[choice], delta / max((~alone).sum(), 1))
     low[alone[choice]] = high[alone[choice]] = GRID

@@ -103,7 +103,7 @@ def assemble(listing: Listing, limits: Limits) -> MDP:
     marks[~offers & (marks > 0)] |= TERMINAL
     starting = np.r_[listing.initial > 0, [False] * len(_HIDDEN)]
     going = _routed(rows.where(marks[rows.source] & TERMINAL == 0), marks, offers, starting)
-    _check_cut_rows(listing, rows, marks)
+    _check_cut_rows(listing, rows, marks, going, starting)
     _check_dead_ends(listing, going, ~offers & (marks & TERMINAL == 0), starting)
 
     kept = offers | starting | (marks > 0)
@@ -193,10 +193,14 @@ def _routed(rows: Rows, marks: Ints, offers: Mask, starting: Mask) -> Rows:
     return routed.where(marks[rows.source] & TERMINAL == 0)
 
 
-def _check_cut_rows(listing: Listing, rows: Rows, marks: Ints) -> None:
-    """No episode takes a row out of a terminal state. A hazard marked there may be meant for the state itself."""
+def _check_cut_rows(listing: Listing, rows: Rows, marks: Ints, going: Rows, starting: Mask) -> None:
+    """No episode takes a row out of a terminal state. A hazard marked there may be meant for the state itself.
+
+    That is moot if only unsafe transitions enter the state, since none of those that are `going` then does.
+    """
     marked = np.flatnonzero(rows.marks & (UNSAFE | PRESUMED) == UNSAFE)
-    if len(lost := marked[marks[rows.source[marked]] & (UNSAFE | TERMINAL) == TERMINAL]):
+    cut = marked[marks[rows.source[marked]] & (UNSAFE | TERMINAL) == TERMINAL]
+    if len(cut) and len(lost := cut[starting[rows.source[cut]] | np.isin(rows.source[cut], going.target)]):
         name = listing.names[rows.source[lost[0]]]
         cause = (
             f"this transition is unsafe, yet episodes end safely in {name} and so never take it. "

@@ -105,6 +105,8 @@ class MDP:
     uncertainty: Uncertainty | None = None
     labelled: Mapping[str, Mask] = field(default_factory=dict)
     """The states that have each label, for a source that lists them."""
+    notes: tuple[str, ...] = ()
+    """What its reader found suspicious, such as a name that matches no state."""
 
     def __post_init__(self) -> None:
         for array in [*vars(self).values(), *vars(self.layout).values()]:
@@ -149,7 +151,7 @@ class MDP:
     @property
     def warnings(self) -> list[str]:
         """What is probably a mistake in the specification."""
-        asked, found = self.specification, []
+        asked, found = self.specification, list(self.notes)
         if asked.unsafe is not None and not self.unsafe.any():
             found.append(f"no reachable state is unsafe ({asked.unsafe}), so any shield is vacuous. Is that a typo?")
         if self.goal is not None and not self.goal.any() and self.goal_steps is None:

@@ -1,7 +1,7 @@
 """Several models as the modes of one, among which nature may switch at any step."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
 from typing import Any
@@ -17,9 +17,21 @@ from verishield.model.names import some
 from verishield.model.pomdp import POMDP
 from verishield.model.rationals import Rationals
 from verishield.model.uncertainty import Uncertainty
+from verishield.model.valuations import Valuations
 from verishield.numerals import text_below
 
 MAX_MODES = 1000
+
+
+@dataclass(frozen=True)
+class ModePrograms:
+    """Gives the first mode's program. Each of `others` puts a further mode's program and labels on a model."""
+
+    first: Callable[[], Any]
+    others: Mapping[str, Callable[[MDP], MDP]]
+
+    def __call__(self) -> Any:
+        return self.first()
 
 
 def from_modes(modes: Sequence[MDP | POMDP] | Mapping[str, MDP | POMDP]) -> MDP | Any:
@@ -40,7 +52,8 @@ def from_modes(modes: Sequence[MDP | POMDP] | Mapping[str, MDP | POMDP]) -> MDP 
     first = models[0]
     if len(models) == 1:
         return given[0]
-    keys = [_edges(first, model, f"{labels[0]} and {label}") for model, label in zip(models, labels, strict=True)]
+    matched = [_edges(first, model, f"{labels[0]} and {label}") for model, label in zip(models, labels, strict=True)]
+    keys, orders = [key for key, _ in matched], [np.argsort(state) for _, state in matched]
     edges = np.unique(np.concatenate(keys))
     places = [np.searchsorted(edges, key) for key in keys]
     chances = [model.probabilities() for model in models]
@@ -61,8 +74,37 @@ def from_modes(modes: Sequence[MDP | POMDP] | Mapping[str, MDP | POMDP]) -> MDP 
             if all(name in model.reward_sources for model in models)
         },
         uncertainty=_stacked(models, labels, places, len(edges)),
+        program=_programs(models, labels, orders),
+        labelled=_shared_labels(models, orders),
+        notes=tuple(dict.fromkeys(note for model in models for note in model.notes)),
     )
     return observed_modes(union, hidden, places) if hidden else union
+
+
+def _programs(models: Sequence[MDP], labels: Sequence[str], orders: Sequence[Ints]) -> ModePrograms | None:
+    if models[0].program is None:
+        return None
+    others: dict[str, Callable[[MDP], MDP]] = {
+        label: partial(_seen_as, model.program, names, model.labelled, order)
+        for model, label, order in zip(models[1:], labels[1:], orders[1:], strict=True)
+        if isinstance(names := model.layout.states, Valuations)
+    }
+    return ModePrograms(models[0].program, others)
+
+
+def _seen_as(program: Any, names: Valuations, labelled: Mapping[str, Mask], order: Ints, mdp: MDP) -> MDP:
+    layout = replace(mdp.layout, states=replace(names, words=names.words[order]))
+    return replace(mdp, program=program, layout=layout, labelled={name: mask[order] for name, mask in labelled.items()})
+
+
+def _shared_labels(models: Sequence[MDP], orders: Sequence[Ints]) -> dict[str, Mask]:
+    """A label on which two modes disagree is left out, so that no rule can take one mode's for all."""
+    pairs = list(zip(models, orders, strict=True))
+    return {
+        name: mask
+        for name, mask in models[0].labelled.items()
+        if all(np.array_equal(m.labelled[name][order], mask) for m, order in pairs if name in m.labelled)
+    }
 
 
 def _confidence(models: Sequence[MDP]) -> str | None:
@@ -80,8 +122,8 @@ def mode_probabilities(mdp: MDP) -> Floats:
     return np.array([shares(mdp.branch_start, middle(mdp.branch_start, *side)) for side in sides])
 
 
-def _edges(first: MDP, mode: MDP, both: str) -> Ints:
-    """Each branch of a mode as one number, made of the first mode's numbers for its choice and its target."""
+def _edges(first: MDP, mode: MDP, both: str) -> tuple[Ints, Ints]:
+    """Each branch of a mode as one number, made of the first mode's for its choice and its target; and each state's."""
     state: Ints = np.arange(mode.states)
     choice: Ints = np.arange(mode.choices)
     if not first.layout.same_as(mode.layout):
@@ -92,7 +134,7 @@ def _edges(first: MDP, mode: MDP, both: str) -> Ints:
             name = mode.layout.states[int(np.argmax(wrong))]
             raise InputError(f"the modes differ: {both} disagree on whether the state {name} is {what}")
     edges: Ints = choice[owners(mode.branch_start)] * first.states + state[mode.target]
-    return edges
+    return edges, state
 
 
 _ROLES = "unsafe", "a goal", "terminal", "initial"

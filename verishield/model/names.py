@@ -18,10 +18,13 @@ from verishield.model.arrays import Ints
 HIDDEN_UNSAFE = "<unsafe>"
 HIDDEN_GOAL = "<goal>"
 HIDDEN_END = "<end>"
+HIDDEN = HIDDEN_UNSAFE, HIDDEN_GOAL, HIDDEN_END
 STAY = "<stay>"
 """The self-loop of an unsafe state, and of a terminal state that has no action of its own."""
 DEADLOCK = "<deadlock>"
 """The self-loop of a PRISM state in which no command is enabled."""
+NOTHING = "false", "states []"
+"""The words for a selection that is empty on purpose."""
 
 
 class Names(ABC):
@@ -144,6 +147,17 @@ def from_plain(data: Any) -> Any:
 def canonical(data: object) -> bytes:
     """JSON data as bytes that depend on nothing else."""
     return json.dumps(data, sort_keys=True, separators=(",", ":")).encode()
+
+
+def idle(words: str | None) -> tuple[str, ...]:
+    """What to say of a hazard that was added to a source's own and matches nothing."""
+    note = f"nothing that is reached matches {words}, so only the source's own hazards count. Is that a typo?"
+    return () if words is None or words in NOTHING else (note,)
+
+
+def in_order(names: Iterable[Any]) -> list[Any]:
+    """Names of any types, in an order that depends on nothing but them. Whole numbers come by size."""
+    return sorted(names, key=lambda name: (len(text := str(name)), text))
 
 
 def some(names: Sequence[object], most: int = 8) -> str:

@@ -14,7 +14,7 @@ from verishield.model.arrays import Floats, Ints, code_type
 from verishield.model.layout import Layout
 from verishield.model.mdp import MDP, Graph
 from verishield.model.monitor import ENDED, VIOLATED, Monitor, Monitored
-from verishield.model.names import STAY
+from verishield.model.names import NOTHING, STAY
 from verishield.model.rationals import Rationals
 from verishield.native.kernel import Buffer, Kernel, wrapped_product
 
@@ -30,13 +30,12 @@ class Product(MDP):
     """The names of the states, which also follow a run."""
     base_choice: Ints
     """The choice of `base` that each choice is, or `base.choices` for the loop of an unsafe state."""
-    notes: tuple[str, ...] = ()
 
     @property
     def warnings(self) -> list[str]:
         reported = self if self.base.goal is None else replace(self, goal=self.base.goal)  # the rule may cut it off
-        found, named = [*self.notes, *super(Product, reported).warnings], self.base.specification.unsafe
-        if self.unsafe.any() and named not in (None, "false") and not self.base.unsafe.any():
+        found, named = super(Product, reported).warnings, self.base.specification.unsafe
+        if self.unsafe.any() and named not in (None, *NOTHING) and not self.base.unsafe.any():
             found.append(f"no reachable state is unsafe ({named}), so only the rule counts. Is that a typo?")
         return found
 

@@ -1,6 +1,7 @@
 """A model that keeps the program it came from, and lists its states only once something needs them."""
 
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import fields
 from fractions import Fraction
 from functools import cached_property
@@ -12,7 +13,7 @@ from verishield.deadline import Deadline
 from verishield.errors import InputError
 from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP, Specification
-from verishield.model.names import some
+from verishield.model.names import idle, some
 from verishield.model.valuations import Valuations, Variable
 
 if TYPE_CHECKING:
@@ -33,6 +34,8 @@ class Source(Protocol):
     """What a reader can say about its program."""
 
     variables: tuple[Variable, ...]
+    added: str | None
+    """What the user named unsafe, if the program has hazards of its own besides."""
 
     def parsed(self) -> Any:
         """The program itself."""
@@ -102,9 +105,18 @@ class ProgramMDP(MDP):
         """Until the model is listed, only an unsafe set that is empty within the variables' ranges is noticed."""
         if self.is_listed or self.specification.unsafe is None:
             return super().warnings
-        model = program_of(self).symbolic(Deadline())
+        source = program_of(self)
+        model = source.symbolic(Deadline())
         vacuous = f"no state is unsafe ({self.specification.unsafe}), so any shield is vacuous. Is that a typo?"
-        return [vacuous] if model.states_where(model.unsafe, 0, Deadline()) == [] else []
+        if model.states_where(model.unsafe, 0, Deadline()) == []:
+            return [vacuous]
+        with suppress(InputError):  # it need have no value where the label holds
+            if (
+                source.added
+                and model.states_where(source.condition("--unsafe", source.added, Deadline()), 0, Deadline()) == []
+            ):
+                return list(idle(source.added))
+        return []
 
     @property
     def initial_states(self) -> list[Hashable]:

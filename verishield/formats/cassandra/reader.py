@@ -13,8 +13,9 @@ import numpy as np
 from verishield.errors import InputError, UndecidedError
 from verishield.files import StrPath
 from verishield.formats.cassandra.syntax import ALL, Entry, File, Parser
+from verishield.formats.hazards import Asked
 from verishield.formats.observations import emissions, rows_after_actions
-from verishield.formats.selection import Selector, States, describe, require_unsafe
+from verishield.formats.selection import Selector, describe, require_unsafe
 from verishield.limits import Limits
 from verishield.model.arrays import Floats, Ints, Mask, owners, positions, row_any, row_sums, starts
 from verishield.model.assembly import GOAL, UNSAFE, Listing, Rows, assemble, bad_sum
@@ -40,18 +41,16 @@ class _Cells(NamedTuple):
     code: Ints
 
 
-def read_cassandra(
-    path: StrPath, unsafe: States, goal: States, terminal: States, initial: States, cut_off: bool, limits: Limits
-) -> MDP | POMDP:
+def read_cassandra(path: StrPath, asked: Asked) -> MDP | POMDP:
     """`unsafe` and `goal` name states, or transitions as in "reward<=-100". `initial` replaces the file's start.
 
     A file that declares no observations is an MDP.
     """
-    source = str(path)
+    source, unsafe, goal, initial, limits = str(path), asked.unsafe, asked.goal, asked.initial, asked.limits
     parser = Parser(source, _text(path, limits))
     file = parser.whole_file()
     states, actions = file.names["states"], file.names["actions"]
-    if cut_off:
+    if asked.needs_unsafe:
         require_unsafe(source, unsafe, f"give --unsafe some of {some(states)}, or a test such as 'reward<=-100'")
     limits.check_model(source, len(states), len(states) * len(actions), 0, extra=300 * len(states) * len(actions))
     moves, setter = _filled(source, file, "T", limits)
@@ -72,7 +71,7 @@ def read_cassandra(
         actions,
         Rows(state_of, action_of, moves.column, moves.code, marks, np.arange(len(marks), dtype=np.int32)),
         Rationals.of(file.numbers),
-        selector.marks(selections[UNSAFE], selections[GOAL], terminal),
+        selector.marks(selections[UNSAFE], selections[GOAL], asked.terminal),
         selector.distribution({states[s]: p for s, p in file.start.items()} if initial is None else initial),
         lambda cell: str(parser.error(int(setter[moves.row[cell]]), "")).removesuffix(": "),
         mean,

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from verishield.errors import InputError
 
 if TYPE_CHECKING:
-    from verishield.formats.exchange.choosing import Asked
     from verishield.formats.exchange.explicit import Explicit
+    from verishield.formats.hazards import Asked
     from verishield.model.mdp import MDP
 
 READ = {".drn": "a DRN file", ".umb": "a UMB file", ".tra": "a PRISM explicit model", ".npz": "an .npz file"}

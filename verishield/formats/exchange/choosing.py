@@ -1,7 +1,7 @@
 """Which states are unsafe, goal, terminal and initial, in a file that has labels."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -9,24 +9,26 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from verishield.errors import InputError
+from verishield.formats.hazards import either, unsafe_labels
 from verishield.formats.selection import Selector, States, describe
-from verishield.limits import Limits
 from verishield.model.arrays import Floats, Mask
 from verishield.model.layout import Layout
 from verishield.model.mdp import MDP, Specification
-from verishield.model.names import STAY, Listed, Names, Numbered, some
+from verishield.model.names import STAY, Listed, Names, Numbered, idle, some
 from verishield.model.rationals import Rationals
 
 
-class Asked(NamedTuple):
-    """The arguments of `load`."""
+class Hazards(NamedTuple):
+    """The unsafe states of a file, with words for them."""
 
-    unsafe: States
-    goal: States
-    terminal: States
-    initial: States
-    cut_off: bool
-    limits: Limits
+    states: Mask
+    words: str | None
+    idle: tuple[str, ...]
+    """A note if the user's own selection matched nothing."""
+
+    def noted(self, mdp: MDP) -> MDP:
+        """The model with that note. One in which nothing at all is unsafe says so itself."""
+        return replace(mdp, notes=self.idle) if self.idle and mdp.unsafe.any() else mdp
 
 
 @dataclass(frozen=True)
@@ -61,11 +63,25 @@ class Chooser:
         with deep_recursion():
             return select(self._bare_states(), f"--{role}", given)
 
-    def role(self, role: str, given: States, by_default: bool = True) -> tuple[Mask, str | None]:
-        """The states in a role, which are by default those with its label, and words for them."""
-        if given is None and by_default and role in self.labels:
-            given = f'"{role}"'
-        return self.mask(role, given), describe(given)
+    def goal(self, given: States) -> tuple[Mask, str | None]:
+        """The goal states, which are by default those with that label, and words for them."""
+        if given is None and "goal" in self.labels:
+            given = '"goal"'
+        return self.mask("goal", given), describe(given)
+
+    def unsafe(self, given: States, with_labelled: bool, cut: Mask) -> Hazards:
+        """`cut` are the states that have only the loop of a state that is cut off.
+
+        One that was cut off as unsafe when the file was written has lost its future, so it can never count as safe.
+        """
+        named, words = self.mask("unsafe", given), describe(given)
+        unsafe, notes = named, () if named.any() else idle(words)
+        for name in reversed(unsafe_labels(self.labels)):
+            own = self.labels[name] if with_labelled else self.labels[name] & cut
+            if (own & ~named).any() or (with_labelled and given is None):
+                part = "" if np.array_equal(own, self.labels[name]) else " where the file is cut off"
+                unsafe, words = unsafe | own, either(f'"{name}"{part}', words)
+        return Hazards(unsafe, words, notes)
 
     def start(self, given: Any, labelled: Mask | None, shares: Floats | None = None) -> Floats:
         """The initial distribution: the file's own, unless one is given."""
@@ -87,7 +103,9 @@ class Chooser:
         )
 
     def _selector(self) -> Selector:
-        return Selector(self.source, self.names.names if isinstance(self.names, Listed) else range(self.count))
+        return Selector(
+            self.source, self.names.names if isinstance(self.names, Listed) else range(self.count), ordered=False
+        )
 
     def _bare_states(self) -> MDP:
         """A model of just these states and labels, since questions are put to a model."""

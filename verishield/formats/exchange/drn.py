@@ -179,8 +179,8 @@ def _header(lines: Lines) -> tuple[dict[str, Any], Lines]:
 
 
 def _past_comments(lines: Lines, row: int) -> int:
-    """The next row that is not a comment, or that is ours."""
-    ours = _OURS.encode() + b"{"
+    """The next row that is not a comment, or that is ours, which goes on in JSON."""
+    ours = tuple(f"{_OURS}{bracket}".encode() for bracket in "{[")
     return row + len(list(takewhile(lambda line: not line.startswith(ours), lines[row:].opening(b"//"))))
 
 

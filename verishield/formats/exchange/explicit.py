@@ -11,7 +11,7 @@ from verishield.errors import InputError, VerishieldError
 from verishield.files import StrPath
 from verishield.limits import Limits
 from verishield.model.arrays import Floats, Ints, Mask
-from verishield.model.names import Names
+from verishield.model.names import STAY, Names
 from verishield.model.rationals import Rationals
 
 INIT = "init"
@@ -54,6 +54,15 @@ class Explicit:
     def states(self) -> int:
         """The number of states."""
         return len(self.choice_start) - 1
+
+    @property
+    def cut(self) -> Mask:
+        """The states that were cut off when the file was written."""
+        cut = np.zeros(self.states, bool)
+        if STAY in self.actions:
+            stays = np.flatnonzero(self.action == self.actions.index(STAY))
+            cut[np.searchsorted(self.choice_start, stays, "right") - 1] = True
+        return cut
 
     def place(self, branch: int) -> str:
         """Where a branch is, for a message."""

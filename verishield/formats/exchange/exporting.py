@@ -8,6 +8,7 @@ import numpy as np
 
 from verishield.errors import InputError
 from verishield.formats.exchange.explicit import INIT, Explicit
+from verishield.formats.hazards import unsafe_labels
 from verishield.limits import Limits
 from verishield.model.arrays import Floats, Ints, Mask, owners, positions, row_any, row_sums, starts
 from verishield.model.confidence import confidence_label
@@ -84,9 +85,10 @@ def _labels(mdp: MDP, notes: list[str]) -> dict[str, Mask]:
         ours["goal"] = mdp.goal
     if "terminal" in own or (mdp.layout.terminal & ~mdp.unsafe).any():
         ours["terminal"] = mdp.layout.terminal & ~mdp.unsafe
-    for name in [name for name in ours if name in own]:
-        mask, safe = own.pop(name), ~mdp.unsafe | (name == "unsafe")
-        if name != INIT and np.any((mask != ours[name]) & safe):
+    roles = {name: name for name in ours} | dict.fromkeys(unsafe_labels(own) if "unsafe" in ours else (), "unsafe")
+    for name, role in [pair for pair in roles.items() if pair[0] in own]:
+        mask, safe = own.pop(name), ~mdp.unsafe | (role == "unsafe")
+        if name != INIT and np.any((mask != ours[role]) & safe):
             own[f"source_{name}"] = mask
             notes.append(f'the source\'s label "{name}" is written as "source_{name}", since it marks other states')
     if mdp.specification.confidence is not None:

@@ -12,11 +12,13 @@ import numpy as np
 
 from verishield.errors import InputError
 from verishield.files import replacing
-from verishield.formats.exchange.choosing import Asked, Chooser
+from verishield.formats.exchange.choosing import Chooser
 from verishield.formats.exchange.explicit import INIT, Explicit, read_bytes, spread
 from verishield.formats.exchange.extras import extras_of, tokens, with_extras
 from verishield.formats.exchange.importing import assemble_labelled
 from verishield.formats.exchange.variables import valuations
+from verishield.formats.hazards import Asked
+from verishield.formats.masks import as_mask
 from verishield.formats.selection import require_unsafe
 from verishield.model.arrays import Floats, Ints, Mask, owners, starts
 from verishield.model.assembly import GOAL, TERMINAL, UNSAFE, Listing, Rows
@@ -124,13 +126,12 @@ def load(path: str, asked: Asked) -> MDP:
         raise InputError(f"{path}: unknown key {unknown[0]!r}; beside P there may be {some(_KEYS[1:])}")
     model, done = _read(path, data)
     chooser = Chooser(path, model.names, model.states, model.labels)
-    marks, words = TERMINAL * (chooser.mask("terminal", asked.terminal) | model.labels.get("terminal", False)), {}
-    for role, mark in ("unsafe", UNSAFE), ("goal", GOAL):
-        mask, words[role] = chooser.role(role, getattr(asked, role))
-        if role == "unsafe" and np.any(model.labels.get(role, False) & ~mask):
-            mask, words[role] = mask | model.labels[role], f'({words[role]}) | "unsafe"'
-        marks += mark * mask
-    if asked.cut_off:
+    words: dict[str, str | None] = {}
+    unsafe, words["unsafe"], _ = hazards = chooser.unsafe(asked.unsafe, not asked.only_unsafe, model.cut)
+    goal, words["goal"] = chooser.goal(asked.goal)
+    terminal = chooser.mask("terminal", asked.terminal) | model.labels.get("terminal", False)
+    marks = UNSAFE * unsafe + GOAL * goal + TERMINAL * terminal
+    if asked.needs_unsafe:
         require_unsafe(path, words["unsafe"], f"give --unsafe states or an expression ({chooser.hint()})")
     choice, steps = owners(model.branch_start), (TERMINAL * done).astype(np.uint8)
     if model.goal_steps is not None and words["goal"] == '"goal"':
@@ -146,7 +147,7 @@ def load(path: str, asked: Asked) -> MDP:
         chooser.start(asked.initial, model.labels.get(INIT), model.shares),
         model.place,
     )
-    mdp = assemble_labelled(listing, model.labels, model.rewards, asked.limits)
+    mdp = hazards.noted(assemble_labelled(listing, model.labels, model.rewards, asked.limits))
     numbered = isinstance(mdp.layout.states, Numbered) and not mdp.layout.states.hidden
     return replace(mdp, layout=replace(mdp.layout, states=model.names)) if numbered else mdp
 
@@ -175,7 +176,10 @@ def _read(path: str, data: dict[str, Any]) -> tuple[Explicit, Mask]:
     if "values" in extras:
         values = np.array(extras["values"], np.int64).reshape(-1, len(index))
         names = valuations(extras.get("variables", []), len(index), lambda number, rows: values[number, rows])
-    members = {label: data[key] for key, label in _ROLES.items() if key in data} | data.get("labels", {})
+    members = {label: data[key] for key, label in _ROLES.items() if key in data}
+    for label, states in data.get("labels", {}).items():
+        if members.setdefault(label, states) != states:
+            raise InputError(f"{path}: {label} is given twice, once under labels, with different states")
     model = Explicit(
         path,
         names,
@@ -202,7 +206,10 @@ def _is_entry(entry: Any) -> bool:
 
 def _members(path: str, label: str, states: Any, index: dict[str, int]) -> Mask:
     mask = np.zeros(len(index), bool)
-    for state in states if isinstance(states, list) else [states]:
+    listed = states if isinstance(states, list) else [states]
+    if as_mask(f"{path}: {label}", listed, 0) is not None:
+        raise InputError(f"{path}: {label} must list states, not give true or false for each")
+    for state in listed:
         if str(state) not in index:
             raise InputError(f"{path}: {label}: unknown state {state!r:.60}")
         mask[index[str(state)]] = True

@@ -8,8 +8,9 @@ from functools import partial
 import numpy as np
 
 from verishield.errors import InputError
-from verishield.formats.exchange.choosing import Asked, Chooser
+from verishield.formats.exchange.choosing import Chooser
 from verishield.formats.exchange.explicit import INIT, UNNAMED, Explicit, Rewards
+from verishield.formats.hazards import Asked
 from verishield.formats.selection import require_unsafe
 from verishield.limits import Limits
 from verishield.model.arrays import Floats, Ints, Mask, code_type, distinct, owners, row_sums, starts
@@ -28,11 +29,10 @@ def to_model(model: Explicit, asked: Asked) -> MDP:
     if not _is_tidy(model):
         model = _tidied(model, asked.limits)
     chooser = Chooser(model.source, model.names, model.states, model.labels)
-    unsafe, unsafe_text = chooser.role("unsafe", asked.unsafe, asked.cut_off)
-    unsafe, unsafe_text = _still_unsafe(model, unsafe, unsafe_text)
-    if asked.cut_off:
+    unsafe, unsafe_text, _ = hazards = chooser.unsafe(asked.unsafe, asked.cuts_at_label, model.cut)
+    if asked.needs_unsafe:
         require_unsafe(model.source, unsafe_text, f"give --unsafe EXPR ({chooser.hint()})")
-    goal, goal_text = chooser.role("goal", asked.goal)
+    goal, goal_text = chooser.goal(asked.goal)
     if goal_text is None or goal_text.strip('"') != "goal":
         model = replace(model, goal_steps=None)
     stopped = unsafe | chooser.mask("terminal", asked.terminal)
@@ -41,7 +41,7 @@ def to_model(model: Explicit, asked: Asked) -> MDP:
     weights, weight, uncertainty = _odds(model)
     action = model.action.astype(code_type(len(model.actions)), copy=False)
     initial = np.flatnonzero(start).astype(np.int32)
-    return MDP(
+    mdp = MDP(
         Specification(model.source, unsafe_text, goal_text),
         Layout(model.names, tuple(model.actions), model.choice_start, action, stopped | _ended(model)),
         model.branch_start,
@@ -58,6 +58,7 @@ def to_model(model: Explicit, asked: Asked) -> MDP:
         reward_sources=model.rewards,
         uncertainty=uncertainty,
     )
+    return hazards.noted(mdp)
 
 
 def _odds(model: Explicit) -> tuple[Rationals, Ints, Uncertainty | None]:
@@ -79,16 +80,6 @@ def _goal_steps(model: Explicit, unsafe: Mask) -> Mask | None:
         return None
     steps = _occurs(model.goal_steps, len(model.target)) & ~unsafe[model.target]
     return steps if steps.any() else None
-
-
-def _still_unsafe(model: Explicit, unsafe: Mask, words: str | None) -> tuple[Mask, str | None]:
-    """A state that was cut off as unsafe when the file was written has lost its future, so it cannot count as safe."""
-    if STAY not in model.actions or "unsafe" not in model.labels:
-        return unsafe, words
-    cut = model.labels["unsafe"] & (model.action[model.choice_start[:-1]] == model.actions.index(STAY))
-    if not (cut & ~unsafe).any():
-        return unsafe, words
-    return unsafe | cut, '"unsafe"' if words is None else f'({words}) | "unsafe"'
 
 
 def _ended(model: Explicit) -> Mask:

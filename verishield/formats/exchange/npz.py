@@ -11,10 +11,11 @@ import numpy as np
 
 from verishield.errors import InputError
 from verishield.files import replacing
-from verishield.formats.exchange.choosing import Asked
 from verishield.formats.exchange.explicit import Explicit, checked_indices, checked_starts, spread
 from verishield.formats.exchange.extras import extras_of, tokens, with_extras
 from verishield.formats.exchange.variables import valuations
+from verishield.formats.hazards import Asked
+from verishield.formats.selection import is_own, require_unsafe
 from verishield.limits import Limits
 from verishield.model.decimals import exact_text
 from verishield.model.mdp import MDP
@@ -107,7 +108,7 @@ def _weights(arrays: Any, exact: Mapping[str, str]) -> Rationals:
 
 
 def _read_dense(path: str, arrays: Any, constants: Mapping[str, Any], asked: Asked) -> MDP:
-    from verishield.formats.arrays import from_arrays
+    from verishield.formats.arrays import arrays_model
 
     if "format" in arrays and "shape" in arrays:
         from scipy import sparse
@@ -124,15 +125,19 @@ def _read_dense(path: str, arrays: Any, constants: Mapping[str, Any], asked: Ask
                 f"{path}: it has the arrays {some(list(arrays))}; a model has P, and may have {some(_KEYS[1:])}"
             )
         given = {role: (a.item() if (a := arrays[key]).ndim == 0 else a) for role, key in keys.items()}
-    for role in "unsafe", "goal", "terminal", "initial":
-        if (chosen := getattr(asked, role)) is not None and not (role in given and str(chosen).strip('"') == role):
+    own = given.pop("unsafe", None)
+    added = None if own is not None and is_own(asked.unsafe, "unsafe") else asked.unsafe
+    if asked.only_unsafe and added is asked.unsafe:
+        own = None
+    hazards = [selection for selection in (own, added) if selection is not None]
+    if asked.needs_unsafe:
+        require_unsafe(path, hazards or None, "add the array unsafe, or give --unsafe state numbers")
+    for role in "goal", "terminal", "initial":
+        if (chosen := getattr(asked, role)) is not None and not (role in given and is_own(chosen, role)):
             given[role] = chosen
-    named = "unsafe" in given or asked.cut_off
-    if not named:
-        given["unsafe"] = []
+    given |= constants
     try:
-        mdp = from_arrays(given.pop("P"), **given | dict(constants), limits=asked.limits)
+        mdp = arrays_model(given.pop("P"), given.pop("layout", None), hazards, limits=asked.limits, **given)
     except InputError as error:
         raise InputError(f"{path}: {str(error).removeprefix('arrays: ')}") from None
-    unsafe = mdp.specification.unsafe if named else None
-    return replace(mdp, specification=replace(mdp.specification, source=path, unsafe=unsafe))
+    return replace(mdp, specification=replace(mdp.specification, source=path))

@@ -9,11 +9,14 @@ import numpy as np
 
 from verishield.errors import InputError, UndecidedError
 from verishield.files import StrPath
+from verishield.formats.hazards import Asked, unsafe_labels
 from verishield.formats.prism.program import Program, read_program
 from verishield.formats.prism.runtime import evaluate_in
 from verishield.formats.prism.scope import list_labels
 from verishield.formats.prism.source import PrismSource
-from verishield.formats.prism.syntax import deep_recursion
+from verishield.formats.prism.syntax import Parser, deep_recursion
+from verishield.formats.prism.tokens import without_comments
+from verishield.formats.selection import require_unsafe
 from verishield.limits import Limits
 from verishield.model.mdp import MDP, Specification
 from verishield.model.pomdp import POMDP
@@ -36,29 +39,26 @@ def open_program(path: StrPath, constants: Mapping[str, object]) -> Program:
         return read_program(str(path), text, constants)
 
 
-def read_prism(
-    path: StrPath,
-    constants: Mapping[str, object],
-    unsafe: str | None,
-    goal: str | None,
-    cut_off: bool,
-    limits: Limits,
-    lazy: bool = False,
-) -> MDP | POMDP:
-    """A file's model. With `cut_off`, `unsafe` defaults to the label of that name.
+def read_prism(path: StrPath, constants: Mapping[str, object], asked: Asked, lazy: bool = False) -> MDP | POMDP:
+    """A file's model.
 
     A small model is listed now, so its errors are raised now. Of a large one, the rest is listed on first use,
     unless limits were set: those are applied now. With `lazy`, nothing is listed.
     """
+    named, goal, limits = asked.unsafe, asked.goal, asked.limits
+    if asked.terminal is not None or asked.initial is not None:
+        raise InputError(f"{path}: a PRISM program has its own initial and terminal states, which cannot be given")
+    if not isinstance(named, str | None) or not isinstance(goal, str | None):
+        raise InputError(f"{path}: for a PRISM program, unsafe and goal are expressions, such as 'x=0' or '\"crash\"'")
     program = open_program(path, constants)
-    if cut_off and unsafe is None:
-        if "unsafe" not in program.labels:
-            raise InputError(f"{path}: nothing is named unsafe; give --unsafe EXPR ({list_labels(program.labels)})")
-        unsafe = '"unsafe"'
+    unsafe = _with_labels(program, unsafe_labels(program.labels) if asked.cuts_at_label else [], named)
+    if asked.needs_unsafe:
+        require_unsafe(str(path), unsafe, f"give --unsafe EXPR ({list_labels(program.labels)})")
     if goal is None and "goal" in program.labels:
         goal = '"goal"'
     specification = Specification(str(path), unsafe, goal, {name: str(value) for name, value in constants.items()})
-    mdp = ProgramMDP.unlisted(PrismSource(program, specification, limits), specification, tuple(program.labels))
+    source = PrismSource(program, specification, limits, None if unsafe == named else named)
+    mdp = ProgramMDP.unlisted(source, specification, tuple(program.labels))
     if program.observables is not None:
         from verishield.formats.prism.observables import observed_program
 
@@ -72,6 +72,22 @@ def read_prism(
             if not mdp.is_vast(GLANCE):
                 mdp.list_states(PROBE)
     return mdp
+
+
+def _with_labels(program: Program, labels: list[str], text: str | None) -> str | None:
+    """One expression for the states that have any of the labels, or that satisfy the text."""
+    own = [f'"{name}"' for name in labels]
+    if text is None or not own:
+        return " | ".join(own) or text
+    with deep_recursion():
+        program.question("--unsafe", text)  # an error must point into the text as it was given
+        label, tokens = program.bare_label(text), program.scope.tokens
+        alone = without_comments(text) if label is None else f'"{label}"'
+        tree = Parser(tokens, "--unsafe", alone).whole_expression()
+    named = {tokens.items[node[1]] for node in (tree[2:] if tree[0] == "|" else [tree]) if node[0] == "atom"}
+    if not (own := [name for name in own if name not in named]):
+        return text
+    return " | ".join([*own, f"({alone})" if tree[0] in ("?", "=>", "<=>", "&") else alone])
 
 
 def numbers_where(role: str, text: str, count: int) -> list[int]:

@@ -1,18 +1,23 @@
 """A PRISM program behind a model: it is listed in stages, turned into formulas, or stepped one state at a time."""
 
+from contextlib import suppress
+from dataclasses import replace
 from fractions import Fraction
 from math import prod
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from verishield.deadline import Deadline
-from verishield.errors import VerishieldError
+from verishield.errors import InputError, VerishieldError
 from verishield.formats.prism.explorer import Explorer
 from verishield.formats.prism.program import Program
+from verishield.formats.prism.runtime import evaluate_in
 from verishield.formats.prism.syntax import deep_recursion
 from verishield.limits import Limits
 from verishield.model.mdp import MDP, Specification
+from verishield.model.names import idle
+from verishield.model.valuations import Valuations
 
 if TYPE_CHECKING:
     from verishield.model.symbolic import SymbolicModel
@@ -22,7 +27,8 @@ if TYPE_CHECKING:
 class PrismSource:
     """The `Source` of a `ProgramMDP`."""
 
-    def __init__(self, program: Program, specification: Specification, limits: Limits) -> None:
+    def __init__(self, program: Program, specification: Specification, limits: Limits, added: str | None) -> None:
+        self.added = added
         self.program, self.variables, self.specification, self.limits = (
             program,
             program.variables,
@@ -51,12 +57,21 @@ class PrismSource:
             with deep_recursion():
                 explorer = explorer or Explorer(self.program, self.unsafe, self.goal, self.limits)
             if explorer.advance(most):
-                return explorer.explore(self.specification)
+                return self._noted(explorer.explore(self.specification))
         except VerishieldError as error:
             self._failure = type(error)(*error.args)
             raise
         self._explorer = explorer
         return None
+
+    def _noted(self, mdp: MDP) -> MDP:
+        """The model, with a note if what the user added to the label holds in none of its unsafe states."""
+        if self.added is not None and mdp.unsafe.any():
+            words = cast(Valuations, mdp.layout.states).words[mdp.unsafe]
+            with deep_recursion(), suppress(InputError):  # it need have no value where the label holds
+                if not evaluate_in(self.program, self.program.question("--unsafe", self.added), words, Limits()).any():
+                    return replace(mdp, notes=idle(self.added))
+        return mdp
 
     def estimate(self) -> int:
         """Supposes that each variable with a wide range, or that has spread out, goes on to fill its range."""

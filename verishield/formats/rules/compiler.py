@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from verishield.errors import InputError
+from verishield.formats.cautions import warn_of
+from verishield.formats.hazards import either
 from verishield.formats.prism.syntax import deep_recursion
 from verishield.formats.questions import Questions
 from verishield.formats.rules.formula import Rule
@@ -16,6 +18,7 @@ from verishield.formats.selection import States
 from verishield.limits import Limits
 from verishield.model.arrays import Ints, Mask
 from verishield.model.mdp import MDP
+from verishield.model.modes import ModePrograms
 from verishield.model.monitor import ENDED, VIOLATED, Monitor
 from verishield.model.pomdp import POMDP
 from verishield.model.product import Product, product
@@ -40,17 +43,32 @@ def with_spec(
     with deep_recursion():
         questions = Questions(mdp, ROLE, spec, labels)
         rule = Rule(questions.scope, ROLE, spec)
-        columns, notes = [], []
+        columns, notes = [], [*mdp.notes, *questions.notes]
         for atom, at in zip(rule.atoms, rule.places, strict=True):
             columns.append(holds := questions.holds(atom, at))
             if (holds.all() or not holds.any()) and questions.scope.name(at) not in ("true", "false"):
                 cause = f"this is {str(holds[0]).lower()} in every reachable state. Is that a typo?"
                 notes.append(str(questions.scope.tokens.error(at, cause)))
+        _require_one_meaning(mdp, spec, labels, rule, columns)
         letter, examples = _letters(columns)
         table, start = minimal(automaton(rule.formula, np.array([c[examples] for c in columns]).T.tolist()))
-    unsafe = "".join(f"{words}, or " for words in [mdp.specification.unsafe] if words) + f"breaking {spec}"
+    unsafe = either(mdp.specification.unsafe, f"breaking {spec}")
     made = product(mdp, _monitor(mdp, table, start, letter), limits or Limits())
-    return replace(made, specification=replace(mdp.specification, unsafe=unsafe), notes=tuple(notes))
+    made = replace(made, specification=replace(mdp.specification, unsafe=unsafe), notes=tuple(notes))
+    warn_of(made, known=mdp.warnings)
+    return made
+
+
+def _require_one_meaning(
+    mdp: MDP, spec: str, labels: Mapping[str, States] | None, rule: Rule, columns: list[Mask]
+) -> None:
+    """Each mode has its own constants and labels. The monitor is not told the mode, so they must not matter to it."""
+    for mode, seen_as in mdp.program.others.items() if isinstance(mdp.program, ModePrograms) else ():
+        questions = Questions(seen_as(mdp), ROLE, spec, labels)
+        other = Rule(questions.scope, ROLE, spec)
+        values = list(map(questions.holds, other.atoms, other.places))
+        if other.shape != rule.shape or not np.array_equal(values, columns):
+            raise InputError(f"{ROLE}: the modes differ: the rule has another meaning in {mode}")
 
 
 def _letters(columns: list[Mask]) -> tuple[Ints, Ints]:

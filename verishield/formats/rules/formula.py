@@ -53,6 +53,11 @@ class Rule:
             raise self._error(tree, "with no temporal operator this speaks of the first state only; put G before it")
         self.formula = self._normal(tree, True)
 
+    @property
+    def shape(self) -> list[tuple[object, ...]]:
+        """Its operators with their bounds, to compare two readings of one text."""
+        return [(part.op, part.low, part.high, part.atom, part.value) for part in self._made.values()]
+
     def _error(self, node: Node, cause: str) -> InputError:
         return self._scope.tokens.error(node[1], cause)
 

@@ -1,0 +1,41 @@
+"""What the source marks unsafe stays unsafe, and what the user names adds to it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from verishield.formats.selection import States
+from verishield.limits import Limits
+
+
+@dataclass(frozen=True)
+class Asked:
+    """What a reader is asked for. With a rule, something is unsafe whatever the reader finds."""
+
+    unsafe: States
+    goal: States
+    terminal: States
+    initial: States
+    only_unsafe: bool
+    cut_off: bool
+    has_rule: bool
+    limits: Limits
+
+    @property
+    def needs_unsafe(self) -> bool:
+        """Whether a model in which nothing is named unsafe is refused."""
+        return self.cut_off and not self.has_rule
+
+    @property
+    def cuts_at_label(self) -> bool:
+        """Whether a label marks unsafe states. In a model that is wanted whole, it stays a mere label."""
+        return not self.only_unsafe and (self.cut_off or self.has_rule or self.unsafe is not None)
+
+
+def unsafe_labels(labels: Iterable[str]) -> list[str]:
+    """The labels by which a source marks its hazards. As with a table's columns, letter case does not matter."""
+    return [name for name in labels if name.strip().casefold() == "unsafe"]
+
+
+def either(*words: str | None) -> str | None:
+    """Words for what is in any of these sets."""
+    return ", or ".join(filter(None, words)) or None
