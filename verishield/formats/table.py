@@ -51,7 +51,7 @@ def read_model_table(path: StrPath, asked: Asked) -> MDP:
             given, own = [role] if role in names else None, True
         if role == "unsafe":
             stays = source[action == actions.index(STAY)] if STAY in actions else source[:0]
-            states, said, _ = hazards = chooser.unsafe(given, own, np.bincount(stays, minlength=len(names)) > 0)
+            states, said = chooser.unsafe(given, own, np.bincount(stays, minlength=len(names)) > 0)
         else:
             states = chooser.mask(role, given) | labels.get(role, False)
             said = either(f'"{role}"' * (role in labels), describe(given))
@@ -74,7 +74,7 @@ def read_model_table(path: StrPath, asked: Asked) -> MDP:
     )
     paid = [name for name in table.columns if name == "reward" or name.startswith(REWARD)]
     rewards = {name.removeprefix(REWARD): partial(np.asarray, _floats(table, name)) for name in paid}
-    return hazards.noted(assemble_labelled(listing, labels, rewards, limits))
+    return chooser.noted(assemble_labelled(listing, labels, rewards, limits))
 
 
 def _probabilities(table: Table) -> tuple[Rationals, Ints, Ints | None]:

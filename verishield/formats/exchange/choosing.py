@@ -1,10 +1,10 @@
 """Which states are unsafe, goal, terminal and initial, in a file that has labels."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -18,19 +18,6 @@ from verishield.model.names import STAY, Listed, Names, Numbered, idle, some
 from verishield.model.rationals import Rationals
 
 
-class Hazards(NamedTuple):
-    """The unsafe states of a file, with words for them."""
-
-    states: Mask
-    words: str | None
-    idle: tuple[str, ...]
-    """A note if the user's own selection matched nothing."""
-
-    def noted(self, mdp: MDP) -> MDP:
-        """The model with that note. One in which nothing at all is unsafe says so itself."""
-        return replace(mdp, notes=self.idle) if self.idle and mdp.unsafe.any() else mdp
-
-
 @dataclass(frozen=True)
 class Chooser:
     """Reads a label, names of states, or a PRISM expression over labels and variables."""
@@ -39,6 +26,8 @@ class Chooser:
     names: Names
     count: int
     labels: Mapping[str, Mask]
+    notes: list[str] = field(default_factory=list)
+    """What there is to say of the selections so far."""
 
     def mask(self, role: str, given: States) -> Mask:
         """The selected states."""
@@ -61,7 +50,7 @@ class Chooser:
         from verishield.formats.questions import select
 
         with deep_recursion():
-            return select(self._bare_states(), f"--{role}", given)
+            return select(self._bare_states(), f"--{role}", given, self.notes.append)
 
     def goal(self, given: States) -> tuple[Mask, str | None]:
         """The goal states, which are by default those with that label, and words for them."""
@@ -69,19 +58,20 @@ class Chooser:
             given = '"goal"'
         return self.mask("goal", given), describe(given)
 
-    def unsafe(self, given: States, with_labelled: bool, cut: Mask) -> Hazards:
+    def unsafe(self, given: States, with_labelled: bool, cut: Mask) -> tuple[Mask, str | None]:
         """`cut` are the states that have only the loop of a state that is cut off.
 
         One that was cut off as unsafe when the file was written has lost its future, so it can never count as safe.
         """
         named, words = self.mask("unsafe", given), describe(given)
-        unsafe, notes = named, () if named.any() else idle(words)
+        self.notes.extend(() if named.any() else idle(words))
+        unsafe = named
         for name in reversed(unsafe_labels(self.labels)):
             own = self.labels[name] if with_labelled else self.labels[name] & cut
             if (own & ~named).any() or (with_labelled and given is None):
                 part = "" if np.array_equal(own, self.labels[name]) else " where the file is cut off"
                 unsafe, words = unsafe | own, either(f'"{name}"{part}', words)
-        return Hazards(unsafe, words, notes)
+        return unsafe, words
 
     def start(self, given: Any, labelled: Mask | None, shares: Floats | None = None) -> Floats:
         """The initial distribution: the file's own, unless one is given."""
@@ -95,6 +85,10 @@ class Chooser:
             start[start > 0] = shares
             return Selector(self.source, range(self.count)).distribution(start)
         return start
+
+    def noted(self, mdp: MDP) -> MDP:
+        """The model with the notes. One in which nothing at all is unsafe has a warning of its own instead."""
+        return replace(mdp, notes=tuple(self.notes)) if self.notes and mdp.unsafe.any() else mdp
 
     def hint(self) -> str:
         """What can be named."""

@@ -127,7 +127,7 @@ def load(path: str, asked: Asked) -> MDP:
     model, done = _read(path, data)
     chooser = Chooser(path, model.names, model.states, model.labels)
     words: dict[str, str | None] = {}
-    unsafe, words["unsafe"], _ = hazards = chooser.unsafe(asked.unsafe, not asked.only_unsafe, model.cut)
+    unsafe, words["unsafe"] = chooser.unsafe(asked.unsafe, not asked.only_unsafe, model.cut)
     goal, words["goal"] = chooser.goal(asked.goal)
     terminal = chooser.mask("terminal", asked.terminal) | model.labels.get("terminal", False)
     marks = UNSAFE * unsafe + GOAL * goal + TERMINAL * terminal
@@ -147,7 +147,7 @@ def load(path: str, asked: Asked) -> MDP:
         chooser.start(asked.initial, model.labels.get(INIT), model.shares),
         model.place,
     )
-    mdp = hazards.noted(assemble_labelled(listing, model.labels, model.rewards, asked.limits))
+    mdp = chooser.noted(assemble_labelled(listing, model.labels, model.rewards, asked.limits))
     numbered = isinstance(mdp.layout.states, Numbered) and not mdp.layout.states.hidden
     return replace(mdp, layout=replace(mdp.layout, states=model.names)) if numbered else mdp
 

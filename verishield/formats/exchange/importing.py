@@ -29,7 +29,7 @@ def to_model(model: Explicit, asked: Asked) -> MDP:
     if not _is_tidy(model):
         model = _tidied(model, asked.limits)
     chooser = Chooser(model.source, model.names, model.states, model.labels)
-    unsafe, unsafe_text, _ = hazards = chooser.unsafe(asked.unsafe, asked.cuts_at_label, model.cut)
+    unsafe, unsafe_text = chooser.unsafe(asked.unsafe, asked.cuts_at_label, model.cut)
     if asked.needs_unsafe:
         require_unsafe(model.source, unsafe_text, f"give --unsafe EXPR ({chooser.hint()})")
     goal, goal_text = chooser.goal(asked.goal)
@@ -58,7 +58,7 @@ def to_model(model: Explicit, asked: Asked) -> MDP:
         reward_sources=model.rewards,
         uncertainty=uncertainty,
     )
-    return hazards.noted(mdp)
+    return chooser.noted(mdp)
 
 
 def _odds(model: Explicit) -> tuple[Rationals, Ints, Uncertainty | None]:
