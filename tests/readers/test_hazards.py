@@ -15,7 +15,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 CASES = ROOT / "tests" / "cases"
 TWO = CASES / "two_hazards.prism"
-RAMP = ROOT / "tests" / "exchange" / "version1" / "ramp.npz"
 FILES = "drn", "umb", "tra", "storm.tra", "npz", "json", "csv", "parquet"
 P = np.array([[[0, 1, 0], [0, 0, 1], [1, 0, 0]], [[0, 1, 0]] * 3, [[0, 0, 1]] * 3])
 FORK = "state,action,next_state,probability,unsafe,initial\n0,a,1,1,1,1\n0,b,2,1,0,1\n0,wait,0,1,0,1\n"
@@ -162,7 +161,8 @@ def test_a_further_hazard_that_matches_nothing_is_pointed_out(write, tmp_path):
     ):
         with pytest.warns(UserWarning, match="only the source's own hazards count"):
             assert len(vs.load(model, unsafe=named).warnings) == 1
-    assert "no episode reaches" in vs.load(RAMP, unsafe=[(3, 2, False), (4, 2, False)]).warnings[0]
+    vs.save(vs.load(CASES / "offset.prism", unsafe="x=2"), short := tmp_path / "short.drn")
+    assert "no episode reaches the states (3,)" in vs.load(short, unsafe=[(2,), (3,)]).warnings[0]
     assert "matches x>2" in vs.load(TWO, unsafe="x>2", lazy=True).warnings[0]
     assert vs.load(TWO, unsafe="x=2").warnings == vs.load(TWO, unsafe="x=2", lazy=True).warnings == []
 

@@ -183,7 +183,7 @@ def test_the_command_line(cli, tmp_path):
     assert (
         "vacuous" in cli("shield", BRAKING, *HUGE, "--engine", "symbolic", "--unsafe", "v>gap+30", "--only-unsafe").err
     )
-    lost = cli("shield", BRAKING, *HUGE, "--engine", "symbolic", "--unsafe", "v=0", "--json")
+    lost = cli("shield", BRAKING, *HUGE, "--engine", "symbolic", "--unsafe", "v=0", "--only-unsafe", "--json")
     assert (lost.status, lost.json["initial_winning"]) == (1, False)
 
 

@@ -206,7 +206,7 @@ def _find_lines(text: Buffer, size: int, at: Buffer, end: Buffer, number: Buffer
     first, line, count = 0, 1, 0
     while first < size:
         last = first
-        while last < size and text[last] != _LF and text[last] != _CR:
+        while last < size and (text[last] > _CR or (text[last] != _LF and text[last] != _CR)):
             last += 1
         first = _past_blanks(text, first, last)
         if first < last:
