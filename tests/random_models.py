@@ -124,7 +124,10 @@ def random_description(seed, most_states=7, on_steps=(), repeats=False, tiny=Fal
     rows = [{a: outcomes() for a in sorted(rng.sample(range(3), rng.randint(1, 3)))} for _ in range(count)]
     unsafe = some("unsafe", 0.15) | (set() if "unsafe" in on_steps else {count - 1})
     initial = [s for s in range(count) if s == 0 or (s not in unsafe and rng.random() < 0.15)]
-    return Description(rows, unsafe, some("goal", 0.2), some("terminal", 0.1), initial)
+    goal, terminal = some("goal", 0.2), some("terminal", 0.1)
+    for s in terminal:  # an unsafe transition out of a terminal state is refused
+        rows[s] = {a: [o._replace(unsafe=False) for o in row] for a, row in rows[s].items()}
+    return Description(rows, unsafe, goal, terminal, initial)
 
 
 def descriptions(**options):

@@ -80,9 +80,18 @@ def test_each_kind_of_shield(report, arguments, claim, drawn):
         (["examples/corridor.prism", "--unsafe", "started"], 1, "no shield", "No shield exists"),
         (["gym:FrozenLake-v1", "--reach-avoid"], 1, "no shield", "No shield found"),
         ([*BRIDGE, "--observe", "x", "--keep-reachable", "goal"], 1, "no shield", "No shield found"),
-        (["examples/water_tank.prism", "--unsafe", "level>200"], 0, "vacuous", "Vacuous"),
+        (["examples/water_tank.prism", "--unsafe", "level>200", "--only-unsafe"], 0, "vacuous", "Vacuous"),
         (
-            ["examples/rover.prism", "--const", "N=3", "--unsafe", "x=3 & charge=12", "--engine", "symbolic"],
+            [
+                "examples/rover.prism",
+                "--const",
+                "N=3",
+                "--unsafe",
+                "x=3 & charge=12",
+                "--only-unsafe",
+                "--engine",
+                "symbolic",
+            ],
             0,
             "vacuous",
             "Vacuous",
@@ -128,7 +137,7 @@ def test_a_file_gives_the_claim_of_its_shield(cli, report, model, kind):
 
 def test_a_learned_model_keeps_its_confidence(write):
     log = write("log.csv", "state,action,next_state,count\na,go,b,990\na,go,pit,10\n")
-    mdp = vs.learn(log, 0.05, unsafe="pit", goal="b", initial="a")
+    mdp = vs.learn(log, 0.05, unsafe="pit", goal="b", terminal="b", initial="a")
     made = vs.report(mdp, risk=0.1, horizon=3, episodes=200)
     assert made.to_json()["claim"].endswith("at most 0.1, with confidence 0.95.")
     assert "learned from a log" in section(made.html, "assumptions")

@@ -115,6 +115,8 @@ class MDP:
     lookalikes: Mapping[tuple[int, int], tuple[float, ...]] | None = None
     """By choice and successor: the rewards of unsafe transitions that the source has ending there, although a safe
     one does too. They lead to the hidden unsafe state, which forgets that. It is None if the source does not say."""
+    notes: tuple[str, ...] = ()
+    """What its reader found suspicious, such as a name that matches no state."""
 
     def __post_init__(self) -> None:
         for array in [*vars(self).values(), *vars(self.layout).values()]:
@@ -159,7 +161,7 @@ class MDP:
     @property
     def warnings(self) -> list[str]:
         """What is probably a mistake in the specification."""
-        asked, found = self.specification, []
+        asked, found = self.specification, list(self.notes)
         if asked.unsafe is not None and not self.unsafe.any():
             found.append(f"no reachable state is unsafe ({asked.unsafe}), so any shield is vacuous. Is that a typo?")
         if self.goal is not None and not self.goal.any() and self.goal_steps is None:
