@@ -37,4 +37,4 @@ while True:  # the confidence allows for stopping as soon as the bound looks goo
 
 shield = vs.synthesise(study.mdp, risk=RISK, horizon=HORIZON)
 print(shield)
-print("allowed at the depot:", shield.allowed("depot"))
+print("allowed at the depot:", shield.episode().allowed())

@@ -3,6 +3,7 @@ import runpy
 import gymnasium
 import numpy as np
 import pytest
+from environments import Opaque
 from known_models import ROOT
 
 import verishield as vs
@@ -121,7 +122,7 @@ def test_falls_are_told_from_safe_steps_to_the_same_state():
 def test_a_wrapper_goes_on_after_an_unseen_successor():
     steps = {"state": [0] * 4, "action": range(4), "next_state": [0] * 4, "unsafe": [0] * 4, "count": [10**5] * 4}
     shield = vs.synthesise(vs.learn(steps, initial=0), risk=0.1, horizon=5)
-    env = vs.ShieldWrapper(gymnasium.make("FrozenLake-v1", is_slippery=False), shield)
+    env = vs.ShieldWrapper(Opaque(gymnasium.make("FrozenLake-v1", is_slippery=False)), shield)
     env.reset(seed=0)
     assert [env.step(action)[-1]["guaranteed"] for action in (0, 2)] == [True, False]
 

@@ -53,7 +53,7 @@ def section(page, name):
         (["gym:CliffWalking-v1", "--spec", 'F<=15 "goal"'], "never unsafe", "the rule&#39;s monitor"),
         (["examples/bridge.csv"], "never unsafe", 'class="graph"'),
         (["examples/bridge.csv", "--reach-avoid"], "reach the goal with probability 1", "until the goal is reached"),
-        (["examples/bridge.csv", "--risk", "0.05"], "with probability at most 0.05.", "guarantees nothing"),
+        (["examples/bridge.csv", "--risk", "0.05"], "with probability at most 0.05 (unsafe: ", "guarantees nothing"),
         (["gym:FrozenLake-v1", "--risk", "0.01", "--lottery"], "over the draw, and not given it", 'class="chart"'),
         ([*BRIDGE, "--observe", "lane"], "never unsafe", "On seeing (lane=2)"),
         (["examples/braking.prism", "--const", "TRACK=1000000000", "--engine", "symbolic"], "never unsafe", "z3"),
@@ -139,7 +139,7 @@ def test_a_learned_model_keeps_its_confidence(write):
     log = write("log.csv", "state,action,next_state,count\na,go,b,990\na,go,pit,10\n")
     mdp = vs.learn(log, 0.05, unsafe="pit", goal="b", terminal="b", initial="a")
     made = vs.report(mdp, risk=0.1, horizon=3, episodes=200)
-    assert made.to_json()["claim"].endswith("at most 0.1, with confidence 0.95.")
+    assert made.to_json()["claim"].endswith("at most 0.1 within 3 steps, with confidence 0.95 (unsafe: pit).")
     assert "learned from a log" in section(made.html, "assumptions")
 
 
@@ -244,7 +244,8 @@ def test_the_table_is_the_shield(kind):
     page = vs.report(mdp, shield, episodes=50).html
     rows = re.findall(r"<tr><td><code>(\d+)</code>.*?<td class.*?<td>(.*?)<td>", page)
     shown = {int(state): tuple(map(int, re.findall(r"\d", allowed))) for state, allowed in rows}
-    assert shown == {s: () if s in (5, 7, 11, 12, 15) else shield.allowed(s) for s in range(16)}
+    memory = (kind.get("risk", 0), 0) if isinstance(shield, vs.BudgetShield) else ()
+    assert shown == {s: () if s in (5, 7, 11, 12, 15) else shield.allowed(s, *memory) for s in range(16)}
 
 
 def test_the_map_of_a_lake_is_its_description():

@@ -109,7 +109,7 @@ def test_mixing_uses_the_least_beta_that_fits():
     bold = [episode.sample({"bold": 0.5, "safe": 0.5}) for episode in episodes].count("bold")
     assert episodes[0].beta == pytest.approx(0.5)
     assert 430 < bold < 570
-    assert shield.allowed("start") == ("safe",)
+    assert shield.episode().allowed() == ("safe",)
     with pytest.raises(vs.InputError, match="sampling again"):
         episodes[0].sample({"bold": 1})
 

@@ -34,7 +34,7 @@ def test_the_region_and_its_actions_agree_with_brute_force(mdp):
         if not mdp.goal[state]:
             keeps = [c for c in keeps if all(scores[b] or goal[mdp.target[b]] == 1 for b in mdp.branches(c))]
         expected = tuple(map(mdp.layout.action_name, keeps)) if goal[state] == 1 else ()
-        assert shield.allowed(mdp.layout.states[state]) == expected
+        assert shield.allowed(mdp.layout.states[state], reached=False) == expected
     truth = np.mean([float(goal[s]) * (s in region) for s in mdp.initial])
     assert vs.synthesise(mdp).best_goal == pytest.approx(truth, rel=1e-6, abs=1e-300)
     assert vs.verify(mdp, shield).holds == shield.initial_winning
@@ -50,7 +50,9 @@ def test_the_shield_remembers_that_the_goal_was_reached(cli, write, tmp_path):
         == 1
     )
     shield = vs.load_shield(path)
-    assert (shield.allowed("yard"), shield.allowed("porch")) == (("deliver",), ())
+    assert (shield.allowed("yard", False), shield.allowed("porch", False)) == (("deliver",), ())
+    with pytest.raises(vs.InputError, match="give reached=False or reached=True"):
+        shield.allowed("yard")
     assert shield.allowed("porch", reached=True) == ("sit",)
 
 

@@ -44,7 +44,8 @@ def falls_of_copies(env, steps):
     for _ in range(steps):
         _, rewards, terminated, truncated, info = env.step(random.integers(4, size=env.num_envs))
         assert info["guaranteed"].all()
-        assert np.array_equal(info["unsafe"], fell := terminated & (rewards == 0))
+        fell = terminated & (rewards == 0)
+        assert np.array_equal(info["unsafe"], fell)
         falls, episodes = falls + fell, episodes + (terminated | truncated)
     env.close()
     return falls, episodes

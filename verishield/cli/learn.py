@@ -52,7 +52,7 @@ def run(options: argparse.Namespace) -> Outcome:
         "Only the support's transitions are taken to be possible."
         if options.support
         else "Whatever the log never showed counts as unsafe; --support can rule it out.",
-        f"A shield can guarantee {guarantee}."
+        f"A shield can guarantee {guarantee}{mdp.specification.meaning}."
         if high < 1
         else "THE LOG IS TOO THIN for a shield to guarantee anything.",
         study.starts_text,

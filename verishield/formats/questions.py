@@ -36,6 +36,7 @@ class Questions:
         self.mdp, self._unknown, self.notes = mdp, dict[str, str](), list[str]()
         given = (labels or {}).items()
         masks = {name: select(mdp, f"the label {name}", states, self.notes.append) for name, states in given}
+        self.named = dict(masks)
         self._unknown |= dict.fromkeys(masks, self._lost_end())
         if mdp.program is not None and isinstance(mdp.layout.states, Valuations):
             self.program: Program = mdp.program()

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from verishield.formats.cautions import quietly
 from verishield.formats.function import from_function
 from verishield.gym.worlds import Outcome, World
 from verishield.model.mdp import MDP
@@ -46,7 +47,8 @@ class Layout(World):
     def model(self, cut_off: bool = True) -> MDP:
         if self.unread:
             super().model()
-        mdp = from_function(self.minigrid, self.first, unsafe=self.lava, goal=self.reached, terminal=self.reached)
+        with quietly():  # a layout may well have no lava
+            mdp = from_function(self.minigrid, self.first, unsafe=self.lava, goal=self.reached, terminal=self.reached)
         return replace(mdp, specification=replace(mdp.specification, unsafe=self.hazards, goal=self.goal))
 
     def minigrid(self, state: Pose) -> dict[int, dict[Pose, int]]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from verishield.errors import InputError
+from verishield.formats.cautions import quietly
 from verishield.gym.worlds import Outcome, World
 from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP
@@ -58,7 +59,8 @@ class Likeness:
         if isinstance(ours, ProgramMDP) and not ours.is_listed:
             return None
         try:
-            theirs: Any = world.mdp or world.model(cut_off=False)
+            with quietly():
+                theirs: Any = world.mdp or world.model(cut_off=False)
         except InputError:  # it may say nothing of its starts, or have a fault in a row that the shield never reaches
             return None
         arrays = "branch_start", "target", "unsafe", "goal", "goal_steps"
@@ -115,13 +117,11 @@ class Likeness:
     def _atoms(self) -> tuple[Sequence[Mask], Sequence[Mask]] | None:
         """Where each atom of the rule holds, in the model and in a world that has labels and constants of its own."""
         ours, theirs = self._whole, self.world.mdp
-        if not isinstance(ours, Product) or theirs is None or self.made or theirs is ours:
+        if not isinstance(ours, Product) or theirs is None or self.made or theirs in (ours, ours.base):
             return None
-        from verishield.formats.rules.compiler import atoms_in
+        from verishield.formats.rules.compiler import atoms_in_both
 
-        if (elsewhere := atoms_in(theirs.base if isinstance(theirs, Product) else theirs, ours)) is None:
-            return None
-        return atoms_in(ours.base, ours) or [], elsewhere
+        return atoms_in_both(ours, theirs.base if isinstance(theirs, Product) else theirs)
 
     def mislabelled(self, outcome: Outcome, steps: Steps, step: Step, seeks_goal: bool) -> str | None:
         """A goal matters only to reach-avoid and to a rule, and only if the world means the same goal by it."""

@@ -3,10 +3,10 @@
 import inspect
 import warnings
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -16,13 +16,17 @@ from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
 from verishield.errors import InputError
 from verishield.formats import function
+from verishield.formats.cautions import warn_of
 from verishield.formats.function import Walk, entries
+from verishield.formats.hazards import either
+from verishield.formats.masks import settled
 from verishield.formats.selection import Selector, States, describe, require_unsafe
 from verishield.gym.stack import changes_actions, layers
 from verishield.gym.worlds import Outcome, World
 from verishield.limits import Limits
 from verishield.model.assembly import GOAL, TERMINAL, UNSAFE
 from verishield.model.mdp import MDP, Specification
+from verishield.model.names import idle
 
 COMPARED_AT_RESET = 5000
 """A table of more state-action pairs takes longer to compare than an episode does to run. If it is edited in place,
@@ -118,6 +122,9 @@ class Table(World):
         self.shows_state = self.stepper is not None or any(
             shown is not None and state in shown for state in self.states[:1]
         )
+        self._chosen: list[tuple[int, str, States]] = []
+        self._added: States = None
+        """The user's hazard, if it is besides the environment's own."""
         self._holder = "s" if self.stepper else None
         if self.stepper is None and (fault := self._malformed()):
             self.unread, self.shows_state = fault, False
@@ -154,18 +161,19 @@ class Table(World):
         return {name: value for name, value in vars(self).items() if name != "_roles"}
 
     def judged(self, selections: Mapping[str, Any]) -> Self:
-        world = copy(self)
+        world, only = copy(self), selections.get("only_unsafe")
+        selections = {
+            role: settled(f"{self.source}: {role}", selections.get(role)) for role in ("unsafe", "goal", "terminal")
+        }
         (own, own_words), (given, words) = self._selected("unsafe", None), self._selected("unsafe", selections)
-        if selections.get("only_unsafe") and selections.get("unsafe") is None:
+        if only and selections["unsafe"] is None:
             given = words = None
-        adds = not selections.get("only_unsafe") and own is not None and given is not own
+        adds = not only and own is not None and given is not own
         goal, world.goal = self._selected("goal", selections)
-        world.hazards = f"{own_words}, or {words}" if adds else words
+        world.hazards, world._added = either(own_words if adds else None, words), given if adds else None
         world._chosen = [(UNSAFE, "unsafe", given), (GOAL, "goal", goal)]
         world._chosen += [(TERMINAL, "terminal", selections.get("terminal")), *[(UNSAFE, "unsafe", own)] * adds]
         return world
-
-    _chosen: list[tuple[int, str, States]]
 
     def _selected(self, role: str, selections: Mapping[str, Any] | None) -> tuple[States, str | None]:
         """A selection and its words. One of the default's own names stands for the default."""
@@ -194,7 +202,19 @@ class Table(World):
         shares = Selector(self.source, self.states).distribution(self._initial if initial is None else initial)
         walk = Walk(Specification(self.source, self.hazards, self.goal, self.keywords), limits or Limits())
         starts = {self.states[s]: shares[s] for s in np.flatnonzero(shares).tolist()}
-        return walk.model(starts, self._row, marks.__getitem__, self.states)
+        mdp = walk.model(starts, self._row, marks.__getitem__, self.states)
+        if self._added is not None and not self._is_met(self._added, walk.states):
+            mdp = replace(mdp, notes=idle(describe(self._added)))
+        warn_of(mdp)
+        return mdp
+
+    def _is_met(self, hazard: States, reached: Collection[Hashable]) -> bool:
+        """Whether a selection has one of these states, or a step from one of them."""
+        if not _takes_steps(self.source, hazard):
+            chosen = np.flatnonzero(Selector(self.source, self.states).mask("unsafe", hazard)).tolist()
+            return any(self.states[place] in reached for place in chosen)
+        steps = ((state, *entry) for state in reached for entry in self._entries(state, self.table[state]))
+        return any(p and hazard(s, action, successor, reward) for s, action, p, successor, reward, _ in steps)  # type: ignore[operator,misc]
 
     def _row(self, state: Hashable, only: int | None = None) -> Iterator[function.Outcome]:
         roles, row = self._roles, self.table[state]

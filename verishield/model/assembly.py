@@ -109,6 +109,7 @@ def assemble(listing: Listing, limits: Limits) -> MDP:
     kept = offers | starting | (marks > 0)
     kept[-len(_HIDDEN) :] = False
     kept[going.target] = True
+    lookalikes = _lookalikes(listing, rows, kept) if kept[len(listing.names)] else None
     weights = listing.weights.followed_by(Rationals.of([Fraction(1)]))
     actions = tuple(dict.fromkeys([*listing.actions, STAY]))  # a model that was written out has STAY already
     loops = _self_loops(rows, marks, offers, kept, stay=actions.index(STAY), one=len(weights) - 1)
@@ -117,7 +118,20 @@ def assemble(listing: Listing, limits: Limits) -> MDP:
     uncertainty = given and _merged_intervals(given, rows)
     rows, weights, reward = _merged(listing, rows, weights)
     mdp = _model(replace(listing, actions=actions), rows, weights, reward, marks, kept)
-    return replace(mdp, uncertainty=uncertainty)
+    return replace(mdp, uncertainty=uncertainty, lookalikes=lookalikes)
+
+
+def _lookalikes(listing: Listing, rows: Rows, kept: Mask) -> dict[tuple[int, int, int], tuple[float, ...]]:
+    """From rows that are in order, and not yet routed."""
+    start, number = rows.runs(rows.target), np.cumsum(kept) - 1
+    twinned = row_any(start, rows.marks & UNSAFE == 0)[owners(start)] & kept[rows.source] & kept[rows.target]
+    falls = rows.where(twinned & (rows.marks & (UNSAFE | PRESUMED) == UNSAFE))
+    paid = np.zeros(len(falls.origin)) if listing.reward is None else listing.reward[falls.origin]
+    found: dict[tuple[int, int, int], tuple[float, ...]] = {}
+    steps = zip(number[falls.source].tolist(), falls.action.tolist(), number[falls.target].tolist(), strict=True)
+    for step, reward in zip(steps, paid.tolist(), strict=True):
+        found[step] = *found.get(step, ()), reward
+    return found
 
 
 def _centred(listing: Listing, highs: Ints) -> tuple[Listing, Uncertainty]:

@@ -112,9 +112,11 @@ class MDP:
     uncertainty: Uncertainty | None = None
     labelled: Mapping[str, Mask] = field(default_factory=dict)
     """The states that have each label, for a source that lists them."""
-    lookalikes: Mapping[tuple[int, int], tuple[float, ...]] | None = None
-    """By choice and successor: the rewards of unsafe transitions that the source has ending there, although a safe
-    one does too. They lead to the hidden unsafe state, which forgets that. It is None if the source does not say."""
+    lookalikes: Mapping[tuple[int, int, int], tuple[float, ...]] | None = None
+    """By state, action and successor: the rewards of unsafe transitions that end where a safe one does too.
+
+    They lead to the hidden unsafe state, which forgets where they end. It is None if the source has forgotten too.
+    """
     notes: tuple[str, ...] = ()
     """What its reader found suspicious, such as a name that matches no state."""
 

@@ -76,6 +76,7 @@ def from_modes(modes: Sequence[MDP | POMDP] | Mapping[str, MDP | POMDP]) -> MDP 
         uncertainty=_stacked(models, labels, places, len(edges)),
         program=_programs(models, labels, orders),
         labelled=_shared_labels(models, orders),
+        lookalikes={} if all(model.lookalikes == {} for model in models) else None,
         notes=tuple(dict.fromkeys(note for model in models for note in model.notes)),
     )
     return observed_modes(union, hidden, places) if hidden else union

@@ -1,7 +1,7 @@
 """The product of a model and a monitor, which is a model like any other."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import partial
 from typing import NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 
 from verishield import progress
 from verishield.limits import Limits
-from verishield.model.arrays import Floats, Ints, code_type
+from verishield.model.arrays import Floats, Ints, Mask, code_type
 from verishield.model.layout import Layout
 from verishield.model.mdp import MDP, Graph
 from verishield.model.monitor import ENDED, VIOLATED, Monitor, Monitored
@@ -30,6 +30,9 @@ class Product(MDP):
     """The names of the states, which also follow a run."""
     base_choice: Ints
     """The choice of `base` that each choice is, or `base.choices` for the loop of an unsafe state."""
+    rule: str = ""
+    rule_labels: Mapping[str, Mask] = field(default_factory=dict)
+    """The states of `base` that the user named for the rule."""
 
     @property
     def warnings(self) -> list[str]:
@@ -116,10 +119,10 @@ def _explore(base: MDP, monitor: Monitor, limits: Limits) -> tuple[_Search, list
 
 
 def _grown(search: _Search, size: int, *fields: str) -> _Search:
-    for field in fields:
-        old, new = getattr(search, field), np.zeros(size, np.int32)
+    for name in fields:
+        old, new = getattr(search, name), np.zeros(size, np.int32)
         new[: len(old)] = old
-        search = search._replace(**{field: new})  # type: ignore[arg-type]
+        search = search._replace(**{name: new})  # type: ignore[arg-type]
     return search
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,7 @@ def with_spec(
     unsafe = either(mdp.specification.unsafe, f"breaking {spec}")
     made = product(mdp, _monitor(mdp, table, start, letter), limits or Limits())
     made = replace(made, specification=replace(mdp.specification, unsafe=unsafe), notes=tuple(notes))
+    made = replace(made, rule=spec, rule_labels=questions.named)
     warn_of(made, known=mdp.warnings)
     return made
 
@@ -64,11 +66,37 @@ def _require_one_meaning(
 ) -> None:
     """Each mode has its own constants and labels. The monitor is not told the mode, so they must not matter to it."""
     for mode, seen_as in mdp.program.others.items() if isinstance(mdp.program, ModePrograms) else ():
-        questions = Questions(seen_as(mdp), ROLE, spec, labels)
-        other = Rule(questions.scope, ROLE, spec)
-        values = list(map(questions.holds, other.atoms, other.places))
-        if other.shape != rule.shape or not np.array_equal(values, columns):
+        shape, values = _reading(seen_as(mdp), spec, labels)
+        if shape != rule.shape or not np.array_equal(values, columns):
             raise InputError(f"{ROLE}: the modes differ: the rule has another meaning in {mode}")
+
+
+def _reading(mdp: MDP, spec: str, labels: Mapping[str, States] | None) -> tuple[object, list[Mask]]:
+    """A rule's operators with their bounds, and where each of its atoms holds."""
+    questions = Questions(mdp, ROLE, spec, labels)
+    rule = Rule(questions.scope, ROLE, spec)
+    return rule.shape, list(map(questions.holds, rule.atoms, rule.places))
+
+
+def atoms_in_both(ruled: Product, other: MDP) -> tuple[list[Mask], list[Mask]] | None:
+    """Where each atom of a rule holds in its own model, and in another that has its own labels and constants.
+
+    It is None if the rule cannot be read in the other. If it has other bounds there, the two agree nowhere.
+    """
+    names = ruled.base.layout.states
+
+    def within(mask: Mask, state: object) -> bool:
+        return (index := names.find(state)) is not None and bool(mask[index])
+
+    labels = {name: partial(within, mask) for name, mask in ruled.rule_labels.items()}
+    try:
+        with deep_recursion():
+            (shape, ours), (other_shape, theirs) = (_reading(mdp, ruled.rule, labels) for mdp in (ruled.base, other))
+    except InputError:
+        return None
+    return (
+        (ours, theirs) if shape == other_shape else ([np.ones(ruled.base.states, bool)], [np.zeros(other.states, bool)])
+    )
 
 
 def _letters(columns: list[Mask]) -> tuple[Ints, Ints]:

@@ -109,7 +109,7 @@ def view_of(shield: Any) -> View | None:
 
 
 def _first_masks(shield: BudgetShield) -> Mask:
-    """`shield.allowed(state)` for all states at once."""
+    """The first mask of an episode that has the whole budget, for all states at once."""
     mdp, book, least = shield.mdp, shield.ledger, shield.bounds.above.values[0]
     budgets = np.full(mdp.states, float_below(shield.risk))
     for state in np.flatnonzero((least > budgets) & (least <= np.nextafter(budgets, 2))).tolist():

@@ -90,7 +90,7 @@ class Steps:
             cause = "has ended the episode" if mdp.layout.terminal[state] else f"cannot go to {name}{end}"
             return self._off_model(state, entered, f"{self.where(state, action)}, the model {cause}")
         branch = min(safe, key=lambda b: abs(self.rewards[b] - float(reward))) if len(safe) > 1 else [*safe, fall][0]
-        lookalikes = self._lookalikes(choice, entered, fall) if safe and fall >= 0 else ()
+        lookalikes = self._lookalikes(state, choice, entered, fall) if safe and fall >= 0 else ()
         if fall >= 0 and (harm or (lookalikes and not self._is_safe(branch, lookalikes, float(reward), harm))):
             branch = fall
         target = mdp.target.item(branch)
@@ -124,12 +124,12 @@ class Steps:
             found += hidden.values()
         return found, fall
 
-    def _lookalikes(self, choice: int, entered: int | None, fall: int) -> Sequence[float]:
+    def _lookalikes(self, state: int, choice: int, entered: int | None, fall: int) -> Sequence[float]:
         """The rewards of the unsafe transitions of a choice that can end where a safe one was seen to."""
         base: MDP = getattr(self.mdp, "base", self.mdp)
         if base.lookalikes is not None:
-            own = choice if self.monitor is None else self.mdp.base_choice.item(choice)  # type: ignore[attr-defined]
-            return base.lookalikes.get((own, LOST if entered is None else entered), ())
+            step = self.source(state), self.mdp.layout.action.item(choice), LOST if entered is None else entered
+            return base.lookalikes.get(step, ())
         given = self.mdp.intervals
         if base.specification.confidence is not None and not given.values[given.low[:, fall].max()]:
             return ()  # the branch stands for the successors that the log never showed
