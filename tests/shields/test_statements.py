@@ -22,7 +22,7 @@ HAZARD = "x=1000+7"
         "shield --observe x",
         "shield --spec G(true)",
         "risk",
-        "verify --invariant x>=2",
+        "verify --invariant x>=1",
         "compare --episodes 10",
         "audit --episodes 10",
     ],

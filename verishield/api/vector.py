@@ -24,6 +24,7 @@ from verishield.shields.base import Certified, Shield
 from verishield.shields.tracking.base import MismatchError
 
 _Told = dict[int, dict[str, Any]]
+_SAYING: dict[bool | None, dict[str, Any]] = {None: {}, False: {"unsafe": False}, True: {"unsafe": True}}
 _OF_STEPS = {"proposed_action": np.int64, "executed_action": np.int64, "intervened": bool}
 
 
@@ -199,11 +200,15 @@ class VectorShieldWrapper(VectorWrapper):
 
     def _own(self, info: dict[str, Any]) -> list[dict[str, Any]]:
         """What each copy's own `info` says that the shield's is combined with."""
-        own: list[dict[str, Any]] = [{} for _ in self._guards]
-        for key in {"unsafe", "action_mask"} & info.keys():
-            for part, value in zip(own, flags(info, key, self.num_envs), strict=True):
-                if value is not None:
-                    part[key] = value
+        own: list[dict[str, Any]] = [{}] * self.num_envs
+        if "unsafe" in info:
+            own = list(map(_SAYING.__getitem__, flags(info, "unsafe", self.num_envs)))
+        if "action_mask" in info:
+            masks, given = info["action_mask"], np.asarray(info.get("_action_mask", np.ones(self.num_envs, bool)))
+            if isinstance(masks, np.ndarray) and masks.ndim == 2:
+                given = given & ~masks.all(axis=1)
+            for i in np.flatnonzero(given).tolist():
+                own[i] = {**own[i], "action_mask": masks[i]}
         return own
 
     def _final(self, info: dict[str, Any], ended: list[int], told: _Told) -> dict[str, Any]:
@@ -230,5 +235,6 @@ class VectorShieldWrapper(VectorWrapper):
             copies = [i for i, said in told.items() if key in said]
             if copies or key in always:
                 info[key], info[f"_{key}"] = np.zeros(self.num_envs, kind), np.zeros(self.num_envs, bool)
-                info[key][copies], info[f"_{key}"][copies] = [told[i][key] for i in copies], True
+                where = np.array(copies, np.intp)
+                info[key][where], info[f"_{key}"][where] = [told[i][key] for i in copies], True
         return info

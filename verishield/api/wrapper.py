@@ -58,7 +58,7 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         self._gate = gate = Gate(env, on_mismatch == "continue", modelled)
         self._read, self._penalty, self._observer, self._world = state, penalty, Observer(), gate.world
         self._guard = guard = Guard(self._enforcement.tie(gate.world), self.rules)
-        guard.require_fit(gate.fault, self._foresee)
+        guard.require_fit(gate.standing, self._foresee)
         gate.horizon = guard.tracker.horizon
         self._extras = Extras(observe_budget, observe_memory) if observe_budget or observe_memory else None
         if self._extras:

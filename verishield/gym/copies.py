@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -13,9 +14,9 @@ from gymnasium.vector.utils import iterate
 from verishield.errors import InputError
 from verishield.gym.foresight import Observer
 from verishield.gym.gate import OUTSIDE, Gate, Report, StoppedError, described, world_of
-from verishield.gym.stack import core_of, layers, suspects
+from verishield.gym.stack import core_of, layers, no_layer, suspects
 from verishield.gym.vector import ModelVectorEnv, reset_mask
-from verishield.gym.worlds import World, assigned
+from verishield.gym.worlds import Assigned, World
 
 Batch = tuple[Any, Any, Any, Any, dict[str, Any]]
 Reports = dict[int, Report]
@@ -154,7 +155,7 @@ class Copies:
         core = self.core
         gates = {"step": partial(self._step_gate, core.step), "reset": partial(self._reset_gate, core.reset)}
         try:
-            with assigned(core, gates):
+            with Assigned(core, gates):
                 return call()
         except StoppedError:
             return None
@@ -215,8 +216,9 @@ class Copies:
             last = flags(info.get("final_info", {}), "unsafe", self.count)
             said = [last[i] if over else said[i] for i, over in enumerate(ended.tolist())]
         columns = entered, np.asarray(rewards).tolist(), np.asarray(terminated).tolist(), said
-        reports = enumerate(map(Report, *columns, [None] * self.count))
-        self.steps = {i: report for (i, report), idle in zip(reports, waiting.tolist(), strict=True) if not idle}
+        self.steps = dict(enumerate(map(Report._make, zip(*columns, repeat(None)))))
+        for idle in np.flatnonzero(waiting).tolist():
+            del self.steps[idle]
         self.over = ended & (not same_step)
         self._begun(ended if same_step else waiting, observations, info)
         return observations, rewards, terminated, truncated, info
@@ -246,7 +248,7 @@ class _ModelCopies(Copies):
         if self._known is not None and not np.array_equal(core.states, self._known):
             self._stop("changes the state of a copy without a step")
         limit = min(filter(None, [core.max_episode_steps, self.horizon]), default=None)
-        with assigned(core, {"max_episode_steps": limit}):
+        with Assigned(core, {"max_episode_steps": limit}):
             result = super()._step(step, actions)
         self._known = core.states.copy()
         return result
@@ -278,7 +280,7 @@ class _ListedCopies(Copies):
             self._ask(None, "install")
         self.worlds, messages, found = map(list, zip(*self._ask(None, "survey"), strict=True))
         if modelled is not None and not any(found):
-            raise InputError(f"modelled: the environment has no layer of the class {modelled.__name__}")
+            raise no_layer(modelled)
         self.faults, self.own_steps = [m.report.fault for m in messages], [m.own_step for m in messages]
         self._versions = [0] * self.count
 
@@ -301,14 +303,14 @@ class _ListedCopies(Copies):
     def _reset(self, reset: Callable[..., Any], arguments: dict[str, Any]) -> Any:
         for copy, env in zip(self.local or (), getattr(self.core, "envs", ()), strict=False):
             copy.env = copy.gate.env = env
-        with assigned(self.core, {"envs": self.local} if self.local else {}):
+        with Assigned(self.core, {"envs": self.local} if self.local else {}):
             observations, info = reset(**arguments)
         self._collect(info)
         self.over[list(self.starts)] = False
         return observations, info
 
     def _step(self, step: Callable[[Any], Batch], actions: Any) -> Batch:
-        with assigned(self.core, {"envs": self.local} if self.local else {}):
+        with Assigned(self.core, {"envs": self.local} if self.local else {}):
             result = step(actions)
         self._collect(result[4])
         self.over = np.logical_or(result[2], result[3]) & (self.mode is not AutoresetMode.SAME_STEP)
@@ -335,14 +337,14 @@ def copies_of(env: Any, lenient: bool, modelled: type | None) -> Copies:
     if isinstance(core, SyncVectorEnv | AsyncVectorEnv):
         return _ListedCopies(env, core, lenient, modelled)
     if modelled is not None:
-        raise InputError(f"modelled: the environment has no layer of the class {modelled.__name__}")
+        raise no_layer(modelled)
     return (_ModelCopies if isinstance(core, ModelVectorEnv) else Copies)(env, core, lenient, world_of(core))
 
 
-def flags(info: dict[str, Any], key: str, count: int) -> list[Any]:
-    """Each copy's value in a vector environment's `info`, or None for one that has none."""
+def flags(info: dict[str, Any], key: str, count: int) -> list[bool | None]:
+    """Each copy's yes or no in a vector environment's `info`, or None for one that has none."""
     if key not in info:
         return [None] * count
-    values = info[key] if np.ndim(info[key]) > 1 else np.asarray(info[key]).tolist()
-    present = np.asarray(info.get(f"_{key}", np.ones(count, bool))).tolist()
-    return [value if has else None for value, has in zip(values, present, strict=True)]
+    values = np.asarray(info[key], bool).astype(object)
+    values[~np.asarray(info.get(f"_{key}", np.ones(count, bool)))] = None
+    return values.tolist()  # type: ignore[no-any-return]

@@ -12,7 +12,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from verishield.gym.gate import Gate
 from verishield.gym.stack import layers
-from verishield.gym.worlds import assigned
+from verishield.gym.worlds import Assigned
 
 Foresee = Callable[[Any, Any], Any]
 """From a world's state, and the base environment's observation or None. It raises an error if it cannot tell."""
@@ -23,7 +23,7 @@ _CONSTANT = frozenset({"action_space", "observation_space", "spec", "metadata"})
 def through_reader(gate: Gate, read: Callable[[Any], Any], state: Any, _observation: Any) -> Any:
     """What the user's function gives. That cannot be told if it reads more than the base environment's state."""
     holder, values = gate.world.holding(gate.core, state)
-    with assigned(holder, values):
+    with Assigned(holder, values):
         return read(_Restricted(gate.env, gate.core, gate.world.attributes.union(values)))
 
 
@@ -66,9 +66,9 @@ class Observer:
     def of_copy(self, gate: Gate, state: Any, observation: Any) -> Any:
         """The observation of one environment."""
         with ExitStack() as stack:
-            stack.enter_context(assigned(gate.core, {"_np_random": np.random.default_rng(0)}))
+            stack.enter_context(Assigned(gate.core, {"_np_random": np.random.default_rng(0)}))
             with suppress(LookupError):
-                stack.enter_context(assigned(*gate.world.holding(gate.core, state)))
+                stack.enter_context(Assigned(*gate.world.holding(gate.core, state)))
             observation = gate.world.observation(gate.core, state) if observation is None else observation
             return self.through(layers(gate.env, gate.core), observation)
 

@@ -5,21 +5,21 @@ It is in place only while a step or a reset runs, so the user's environment is l
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from operator import index
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from verishield.errors import InputError
 from verishield.gym.environment import ModelEnv
 from verishield.gym.hidden import POMDPEnv
 from verishield.gym.lava import Layout, minigrid_class
 from verishield.gym.model_world import ModelWorld
-from verishield.gym.stack import changes_actions, core_of, is_plain, layers, suspects
+from verishield.gym.stack import changes_actions, core_of, is_plain, layers, no_layer, suspects
 from verishield.gym.tabular import Table, has_table, no_table
 from verishield.gym.vector import ModelVectorEnv
-from verishield.gym.worlds import World, assigned
+from verishield.gym.worlds import Assigned, World
 
 Transition = tuple[Any, Any, bool, bool, dict[str, Any]]
 Step = Callable[[Any], Transition]
@@ -38,6 +38,10 @@ class Report(NamedTuple):
     """What the base environment's own `info` says."""
     fault: str | None
     """What was done between the shield and the environment, if anything was."""
+
+
+_new = tuple.__new__
+"""Makes a named tuple in a third of the time."""
 
 
 class StoppedError(Exception):
@@ -74,42 +78,52 @@ class Gate:
         self._result: Transition | None = None
         self._first: tuple[Any, dict[str, Any]] = None, {}
         self._inside = False
+        self._stack: list[Any] = []
+        self._patch: _Patch | None = None
         self._survey(just_reset=False)
-        self.report = Report(None, 0.0, False, None, self.fault)
+        self.report = Report(None, 0.0, False, None, self.standing)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_patch": None}
 
     def _survey(self, just_reset: bool) -> None:
-        """Look at the wrappers, and at the environment if it is another or has changed."""
-        if (core := core_of(self.env, self.modelled)) is None:
-            raise InputError(f"modelled: the environment has no layer of the class {self.modelled.__name__}")  # type: ignore[union-attr]
-        if core is not self.core or not self.world.describes(core):
-            self.core = core
-            self.world: World = world_of(core, just_reset) if self.modelled is None else described(self.modelled)
-        between, known = layers(self.env, core), self.world.stepper
-        self._subclassed = known is not None and not self.world.unread and type(core).step is not known.step  # type: ignore[attr-defined]
-        self.own_step = known is None or self._subclassed or "step" in vars(core)
-        """Whether the environment's `step` is other than the one that is known to follow its world."""
+        """Look at the wrappers and at the environment, if they are others or have changed."""
+        stack = [*(wrappers := layers(self.env)), wrappers[-1].env if wrappers else self.env]
+        if stack == self._stack and self.world.describes(self.core):
+            return
+        core = core_of(self.env, self.modelled)
+        if self.modelled is not None and core is None:
+            raise no_layer(self.modelled)
+        self.world: World = world_of(core, just_reset) if self.modelled is None else described(self.modelled)
+        self.core, self._stack, self._patch, between = core, stack, None, layers(self.env, core)
+        known: Any = self.world.stepper
+        self._subclassed = known is not None and not self.world.unread and type(core).step is not known.step
         self._plain = not self._subclassed and all(map(is_plain, between))
-        holder = next(
-            (layer for layer in (*layers(self.env), self.env.unwrapped) if hasattr(layer, "action_masks")), None
-        )
+        holder = next((layer for layer in stack if hasattr(layer, "action_masks")), None)
         self._masker: Any = holder if callable(getattr(holder, "action_masks", None)) else None
-        if not self._plain and (changer := next(filter(changes_actions, between), None)):
-            self.fault = f"the wrapper {type(changer).__name__} changes what actions do. {OUTSIDE}"
+        changer = next(filter(changes_actions, between), None)
+        self.standing = changer and f"the wrapper {type(changer).__name__} changes what actions do. {OUTSIDE}"
+        """What is wrong with the wrappers, before they have done anything."""
+
+    @property
+    def own_step(self) -> bool:
+        """Whether the environment's `step` is other than the one that is known to follow its world."""
+        return self.world.stepper is None or self._subclassed or "step" in vars(self.core)
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]] | None:
         """The start as the outermost wrapper gives it, or None if one was stopped from taking a step of its own."""
         self._approved, self._result, self.fault, self.steps, core = None, None, None, 0, self.core
-        with assigned(core, {"step": _Patch(self._enter, core, "step"), "reset": _Patch(self._reset, core, "reset")}):
-            try:
-                result: tuple[Any, dict[str, Any]] | None = self.env.reset(**arguments)
-            except StoppedError:
-                result = None
+        result = None
+        if self._plain and self.env is self._stack[0]:
+            result = self._first = self.env.reset(**arguments)
+        else:
+            gates = {"step": _Patch(self._enter, core, "step"), "reset": _Patch(self._reset, core, "reset")}
+            with Assigned(core, gates), suppress(StoppedError):
+                result = self.env.reset(**arguments)
         self._survey(just_reset=True)
-        if self.core is not core:
-            self.observation = None
-        self.world.locate(self.core, self.observation)
-        self.state = self.world.state_of(self.core, self.observation)
-        self.report = Report(self.state, 0.0, False, self._first[1].get("unsafe"), self.fault)
+        self.observation, info = self._first if self.core is core else (None, {})
+        self.state = self.world.entered(self.core, self.observation)
+        self.report = Report(self.state, 0.0, False, info.get("unsafe"), self.standing or self.fault)
         return result and (result[0], self._with_mask(result[1]))
 
     def _with_mask(self, info: dict[str, Any]) -> dict[str, Any]:
@@ -124,31 +138,43 @@ class Gate:
             self._first = reset(*arguments, **keywords)
         finally:
             self._inside = False
-        self.observation = self._first[0]
         return self._first
 
     def step(self, action: int) -> Transition | None:
         """The step as the outermost wrapper gives it, or None if it was stopped. The horizon truncates it."""
-        self._approved, self._result, self.fault = action, None, None
-        self.steps += 1
-        try:
-            result = self._pass(self.env.step, action) if self._plain else self._through_wrappers(action)
-        except StoppedError:
-            result = None
-        base = self._result or result or (None, 0.0, False, False, {})
-        self.report = Report(self.state, base[1], base[2], base[4].get("unsafe"), self.fault)
-        if result is None or (self.fault and not self.lenient):
+        self.steps = steps = self.steps + 1
+        world, core, result = self.world, self.core, None
+        if self._plain and world.is_ready(core, self.observation, self.state, action):  # no wrapper can interfere
+            result = base = self.env.step(action)
+            self.observation, self.state, fault = base[0], world.entered(core, base[0]), None
+        else:
+            self._approved, self._result, self.fault = action, None, None
+            result = self._through_wrappers(action)
+            base, fault = self._result or result or (None, 0.0, False, False, {}), self.fault
+        said = base[4].get("unsafe")
+        self.report = _new(Report, (self.state, base[1], base[2], said if said is None else bool(said), fault))
+        if result is None or (fault and not self.lenient):
             return None
-        if self._masker is not None and not result[2]:
+        if self._masker is not None and not result[2] and "action_mask" not in result[4]:
             result = *result[:4], self._with_mask(result[4])
-        return self._truncated(result) if self.steps == self.horizon else result
+        return self._truncated(result) if steps == self.horizon else result
 
-    def _through_wrappers(self, action: int) -> Transition:
-        core = self.core
-        if core_of(self.env, self.modelled) is not core:
-            self._stop("replaces the environment within an episode")
-        with assigned(core, {"step": _Patch(self._enter, core, "step")}):
+    def _through_wrappers(self, action: int) -> Transition | None:
+        core, own = self.core, vars(self.core)
+        earlier = own.get("step")
+        if earlier is not None or self._patch is None or self._patch.stands_for_own:
+            self._patch = _Patch(self._enter, core, "step")
+        own["step"] = self._patch
+        try:
+            if self.modelled is None and self.env.unwrapped is not core:
+                self._stop("replaces the environment within an episode")
             result: Transition = self.env.step(action)
+        except StoppedError:
+            return None
+        finally:
+            own["step"] = earlier
+            if earlier is None:
+                del own["step"]
         if self._result is None:
             self._note(f"does not hand the action {action} on to the environment")
         if (state := self.world.state_of(core, self.observation)) != self.state:
@@ -171,14 +197,14 @@ class Gate:
         """A subclass's `step` is one more wrapper, so the gate is also put where it calls `super().step`."""
         self._admit(action)
         core, kind = self.core, self.core.__class__
-        with assigned(core, {"_verishield_gate": self._pass}):
+        with Assigned(core, {"_verishield_gate": self._pass}):
             core.__class__ = _gated(kind, self.world.stepper)
             try:
                 result = step(action)
             finally:
                 core.__class__ = kind
         if self._result is None:
-            self._result, self.observation, self.state = result, result[0], self.world.state_of(core, result[0])
+            self._result, self.observation, self.state = result, result[0], self.world.entered(core, result[0])
         elif "unsafe" in result[4]:
             self._result = *self._result[:4], result[4]
         return result
@@ -187,7 +213,7 @@ class Gate:
         self._admit(action)
         self._result = result = step(action)
         self.observation = result[0]
-        self.state = self.world.state_of(self.core, result[0])
+        self.state = self.world.entered(self.core, result[0])
         return result
 
     def _admit(self, action: Any) -> None:
@@ -198,7 +224,7 @@ class Gate:
             self._stop(f"takes more than one step for the action {approved}")
         elif action is not approved and not _is_action(action, approved):
             self._stop(f"changes the action {approved} to {action!r:.40}")
-        elif state is None:
+        elif state is None or world.is_ready(self.core, self.observation, state, approved):
             return
         elif (now := world.state_of(self.core, self.observation)) != state:
             self._stop(self._moves(now))
@@ -229,6 +255,7 @@ class _Patch:
 
     def __init__(self, handler: Callable[..., Any], core: object, name: str) -> None:
         self.handler, self.core, self.name, self.method = handler, core, name, getattr(core, name)
+        self.stands_for_own = name in vars(core)
         self.__wrapped__ = self.method  # Gymnasium's checker reads the signature
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:

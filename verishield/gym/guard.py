@@ -66,6 +66,7 @@ class Guard:
 
     def __init__(self, tie: Tie, rules: Rules) -> None:
         self.tie, self.tracker, self.rules, self.mixes = tie, copy(tie.tracker), rules, rules.beta is not None
+        self._pattern = tie.tracker
         if self.mixes and not self.tracker.follows_blocked_actions:
             raise InputError("beta lets blocked actions through, and this shield cannot keep track after one")
         self.offer = self.tracker.offer
@@ -79,16 +80,20 @@ class Guard:
         self.interference: str | None = None
         """What a wrapper was once let do between the shield and the environment. It may do so again."""
         self.tally: Tally | None = None
-        self._random = own_stream(None)
+        self._random, self._uniforms = own_stream(None), list[float]()
         self._narrowed: Memo[Hashable, Offer] = Memo(10_000)
 
     def seed(self, seed: int) -> None:
         """Restart the shield's own random numbers."""
-        self._random = own_stream(seed)
+        self._random, self._uniforms = own_stream(seed), []
 
     def uniform(self) -> float:
-        """The next random number."""
-        return self._random.random()
+        """The next random number. Those of a seed are drawn in bulk; any others must not be copied with the guard."""
+        if not self._uniforms:
+            if not isinstance(self._random, np.random.Generator):
+                return self._random.random()
+            self._uniforms = self._random.random(64).tolist()
+        return self._uniforms.pop()
 
     def halt(self) -> None:
         """Take no step until the next reset."""
@@ -121,7 +126,9 @@ class Guard:
             self.interfered(f"reset: {report.fault}")
         tie = self.tie
         self.state, difference = report.state, tie.look(foresee, running=True)
-        self.tracker = tracker = copy(tie.tracker)
+        if tie.tracker is not self._pattern:
+            self.tracker, self._pattern = copy(tie.tracker), tie.tracker
+        tracker = self.tracker
         self.seen = report.state if tie.by_state else tie.seen(report.state, shown)
         self.earlier_steps, self.left_model, self.step = self.earlier_steps + self.step, False, 0
         self.last_step, fault = 0, tracker.start(self.seen, self.uniform)
@@ -129,7 +136,7 @@ class Guard:
         if fault := self._misfit(difference) or (fault and f"reset: {fault}") or self.interference:
             self.mismatch(fault)
         self.last_step = -1 if tracker.horizon is None else tracker.horizon
-        harm = None if report.state is None or tie.world.unread else tie.world.start(report.state).unsafe
+        harm = tie.world.start(report.state).unsafe if tie.asks_world and report.state is not None else None
         return self._told(info, tracker.unsafe, _either(harm, _either(report.unsafe, info.get("unsafe"))), False)
 
     def _misfit(self, difference: str | None) -> str | None:
@@ -189,9 +196,11 @@ class Guard:
         if meddling:
             self.interfered(f"step {self.step + 1}: {meddling}")
         self.step += 1
-        harm = verdict = tie.world.harm(self.state, executed, state, reward)
-        if said is not None or "unsafe" in info:
-            verdict = _either(harm, _either(said, info.get("unsafe")))
+        before, verdict = self.state, said
+        if "unsafe" in info and info["unsafe"] is not said:
+            verdict = _either(said, info["unsafe"])
+        if tie.asks_world:
+            verdict = _either(verdict, tie.world.harm(before, executed, state, reward))
         self.state, self.seen = state, state if tie.by_state else tie.seen(state, shown)
         fault = tracker.advance(executed, self.seen, reward, bool(terminated or ended), verdict)
         unsafe = tracker.unsafe
@@ -199,8 +208,8 @@ class Guard:
             unsafe = True
             if fault:
                 self.mismatch(f"step {self.step}: {fault}")
-        elif unsafe and tie.exact and harm is not None:  # such as a step out of a hazard, where the model has ended
-            unsafe = harm
+        elif unsafe and tie.exact:  # the model cannot explain a step out of a hazard, and the world can
+            unsafe = tie.world.harm(before, executed, state, reward) is not False
         if self.tally is not None:
             self.tally.steps += 1
             self.tally.replaced += executed != self.proposed
@@ -216,8 +225,8 @@ class Guard:
             unsafe = True
             tracker.give_up()
         offer = tracker.offer
-        self._over = offer.ended or (ended and not unsafe and not self.tie.world.unread)
-        self._wary = self._over or self.tie.unforeseen
+        self._over = over = offer.ended or (ended and not unsafe and not self.tie.world.unread)
+        self._wary = over or self.tie.unforeseen
         self.offer = offer = self._combined(offer, info["action_mask"]) if "action_mask" in info else offer
         told["action_mask"], told["guaranteed"] = offer.mask.copy(), tracker.guaranteed
         if unsafe is not None:

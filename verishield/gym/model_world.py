@@ -88,8 +88,13 @@ class ModelWorld(World):
     def governs(self, core: Any, state: int, action: int) -> bool:
         return self.describes(core)
 
+    def is_ready(self, core: Any, observation: Any, state: int, action: int) -> bool:
+        if self.pomdp is None:
+            return bool(core.index == state and core.dynamics is self.dynamics)
+        return super().is_ready(core, observation, state, action)
+
     def state_of(self, core: Any, observation: Any) -> int:
-        return _runner(core).index  # type: ignore[no-any-return]
+        return (core if self.pomdp is None else core.hidden).index  # type: ignore[no-any-return]
 
     def holding(self, core: Any, state: int) -> tuple[object, Mapping[str, Any]]:
         return _runner(core), {"index": state}

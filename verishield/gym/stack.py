@@ -37,6 +37,11 @@ def core_of(env: Any, modelled: type | None) -> Any:
     return next((layer for layer in (*layers(env), env.unwrapped) if isinstance(layer, modelled)), None)
 
 
+def no_layer(modelled: type) -> InputError:
+    """The error for a class that `core_of` does not find."""
+    return InputError(f"modelled: the environment has no layer of the class {modelled.__name__}")
+
+
 def changes_actions(wrapper: object) -> bool:
     """Whether this is one of Gymnasium's or MiniGrid's wrappers that is bound to. Others are caught when they do."""
     ours = (kind for kind in type(wrapper).__mro__ if kind.__module__.partition(".")[0] in ("gymnasium", "minigrid"))

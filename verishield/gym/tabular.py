@@ -173,6 +173,7 @@ class Table(World):
         world.hazards, world._added = either(own_words if adds else None, words), given if adds else None
         world._chosen = [(UNSAFE, "unsafe", given), (GOAL, "goal", goal)]
         world._chosen += [(TERMINAL, "terminal", selections.get("terminal")), *[(UNSAFE, "unsafe", own)] * adds]
+        world.harms_on_entry = not any(_takes_steps(self.source, given) for _, _, given in world._chosen)
         return world
 
     def _selected(self, role: str, selections: Mapping[str, Any] | None) -> tuple[States, str | None]:
@@ -264,11 +265,20 @@ class Table(World):
         self._edited = True
         return False
 
-    def locate(self, core: Any, observation: Any) -> None:
+    def is_ready(self, core: Any, observation: Any, state: Hashable, action: int) -> bool:
+        if self.stepper is not None and state is not None:  # Gymnasium's own steps are so quick that a call is felt
+            return bool(core.s == state and core.P[state][action] == self.table[state][action])
+        return super().is_ready(core, observation, state, action)
+
+    def entered(self, core: Any, observation: Any) -> Hashable:
+        """An attribute is taken to hold the state for as long as it agrees with the observation."""
         if self.stepper is None:
             held = ((name, self._key(vars(core).get(name))) for name in ("s", "state"))
             shown = self._key(observation) if self.shows_state else None
             self._holder = next((name for name, key in held if key is not None and shown in (None, key)), None)
+        elif type(state := core.s) is int and state in self._known:
+            return state
+        return self.state_of(core, observation)
 
     def state_of(self, core: Any, observation: Any) -> Hashable:
         if self._holder is not None:

@@ -27,7 +27,7 @@ class _UnforeseenError(Exception):
 
 
 class Tie:
-    """`tracker` is a pattern, of which each episode takes a shallow copy.
+    """`tracker` is a pattern, of which each copy of the environment takes a shallow copy.
 
     `made` says that the shield's model was read from this very world. `tracker_for` has the checker accept the shield.
     """
@@ -68,6 +68,8 @@ class Tie:
                 self.tracker = WitnessedBeliefTracker(tracker.shield, tracker.interface, world.name)
         self.exact = by_state and not isinstance(self.likeness.model, Product) and self.likeness.same_labels
         """Whether the world's hazards are just the model's."""
+        self.asks_world = not world.unread and not (self.exact and world.harms_on_entry)
+        """Whether a step that the model calls safe can still meet a hazard of the world's."""
 
     def seen(self, state: Any, shown: Any) -> Hashable:
         """What the tracker is given, unless that is the state."""

@@ -1,7 +1,6 @@
 """What can be read of a live environment's dynamics, in one form for tables, models and MiniGrid's layouts."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Hashable, Mapping, Sequence
 from copy import copy
 from typing import Any, NamedTuple, Self
 
@@ -40,6 +39,8 @@ class World:
     """The class whose `step` is known to follow the snapshot."""
     attributes: frozenset[str] = frozenset()
     """Those of the base environment that are constant, or follow from its state."""
+    harms_on_entry = True
+    """Whether a step's hazard depends on nothing but the state that it enters."""
     shows_state = False
     """Whether a model's states are by default this world's own, rather than the observations."""
     action_names: Sequence[Hashable] | None = None
@@ -96,8 +97,15 @@ class World:
         """Whether it is still true of the step that is about to be taken."""
         return True
 
-    def locate(self, core: Any, observation: Any) -> None:
-        """Find where the environment keeps its state, just after a reset."""
+    def is_ready(self, core: Any, observation: Any, state: Any, action: int) -> bool:
+        """Whether the environment is still in this state, and the snapshot still governs the step."""
+        if state is None:
+            return True
+        return self.state_of(core, observation) == state and (bool(self.unread) or self.governs(core, state, action))
+
+    def entered(self, core: Any, observation: Any) -> Any:
+        """`state_of`, just after the base environment has given this observation."""
+        return self.state_of(core, observation)
 
     def state_of(self, core: Any, observation: Any) -> Any:
         """The live state, or None. `observation` is the last one that the base environment gave."""
@@ -112,17 +120,22 @@ class World:
         raise LookupError(state)
 
 
-@contextmanager
-def assigned(holder: object, values: Mapping[str, Any]) -> Iterator[None]:
-    """Give an object these attributes of its own, and then leave it as it was."""
-    own = vars(holder)
-    before = {name: own.get(name, _ABSENT) for name in values}
-    own.update(values)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
+class Assigned:
+    """Within a `with` block, an object has these attributes of its own. Then it is as it was."""
+
+    __slots__ = "before", "own", "values"
+
+    def __init__(self, holder: object, values: Mapping[str, Any]) -> None:
+        self.own, self.values = vars(holder), values
+
+    def __enter__(self) -> None:
+        self.before = {}
+        for name, value in self.values.items():
+            self.before[name], self.own[name] = self.own.get(name, _ABSENT), value
+
+    def __exit__(self, *_: object) -> None:
+        for name, value in self.before.items():
             if value is _ABSENT:
-                own.pop(name, None)
+                self.own.pop(name, None)
             else:
-                own[name] = value
+                self.own[name] = value
