@@ -17,7 +17,7 @@ from verishield.errors import InputError
 from verishield.files import StrPath
 from verishield.gym.likeness import Terms
 from verishield.gym.sight import numbered_actions
-from verishield.gym.tabular import Table
+from verishield.gym.table_world import Table
 from verishield.gym.tie import Tie
 from verishield.gym.worlds import World
 from verishield.model.arrays import Mask, owners

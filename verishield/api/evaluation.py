@@ -15,7 +15,8 @@ from verishield.api.wrapper import ShieldWrapper
 from verishield.errors import InputError
 from verishield.formulas import theorem_rate, tight_rate
 from verishield.gym.agents import Act, acting
-from verishield.gym.guard import Guard, Rules, Tally
+from verishield.gym.guard import Guard, Tally
+from verishield.gym.options import Rules
 from verishield.limits import Limits
 from verishield.model.arrays import Ints
 from verishield.model.rationals import probability

@@ -13,8 +13,10 @@ from gymnasium.vector.utils import batch_space, iterate
 from verishield.api.enforcement import Enforcement, Recipe
 from verishield.errors import InputError
 from verishield.files import StrPath
-from verishield.gym.copies import Batch, copies_of, flags
-from verishield.gym.guard import Beta, Guard, Replacement, Rules
+from verishield.gym.copies import Batch, flags
+from verishield.gym.guard import Guard
+from verishield.gym.listed_copies import copies_of
+from verishield.gym.options import Beta, Replacement, Rules
 from verishield.gym.sight import Extras
 from verishield.gym.vector import reset_mask, with_masks
 from verishield.model.arrays import Mask

@@ -11,7 +11,8 @@ from verishield.api.enforcement import Enforcement, Recipe
 from verishield.files import StrPath
 from verishield.gym.foresight import Observer, through_reader
 from verishield.gym.gate import Gate, Transition
-from verishield.gym.guard import Beta, Guard, Replacement, Rules
+from verishield.gym.guard import Guard
+from verishield.gym.options import Beta, Replacement, Rules
 from verishield.gym.sight import Extras, Reader
 from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP

@@ -16,15 +16,13 @@ from verishield.gym.environment import ModelEnv
 from verishield.gym.hidden import POMDPEnv
 from verishield.gym.lava import Layout, minigrid_class
 from verishield.gym.model_world import ModelWorld
-from verishield.gym.stack import changes_actions, core_of, is_plain, layers, no_layer, suspects
-from verishield.gym.tabular import Table, has_table, no_table
+from verishield.gym.stack import OUTSIDE, Checkpoint, StoppedError, changes_actions, core_of, is_plain, layers, no_layer
+from verishield.gym.table_world import Table, has_table, no_table
 from verishield.gym.vector import ModelVectorEnv
 from verishield.gym.worlds import Assigned, World
 
 Transition = tuple[Any, Any, bool, bool, dict[str, Any]]
 Step = Callable[[Any], Transition]
-
-OUTSIDE = "Put such a wrapper outside the shield, or name it in modelled= if the model describes it too"
 
 
 class Report(NamedTuple):
@@ -44,10 +42,6 @@ _new = tuple.__new__
 """Makes a named tuple in a third of the time."""
 
 
-class StoppedError(Exception):
-    """Unwinds the wrappers, in the place of a step that the shield did not approve."""
-
-
 def world_of(core: Any, just_reset: bool = False) -> World:
     """A snapshot of what can be read of a base environment."""
     if isinstance(core, ModelEnv | ModelVectorEnv | POMDPEnv):
@@ -62,18 +56,17 @@ def described(modelled: type) -> World:
     return World(f"the model is to describe {modelled.__name__}, and no table does; give a shield or model=")
 
 
-class Gate:
+class Gate(Checkpoint):
     """Runs one environment. After each call `report` tells what happened, and `world` is current.
 
     A step that was not approved is not executed, unless the gate is `lenient`.
     """
 
     def __init__(self, env: Any, lenient: bool, modelled: type | None) -> None:
-        self.env, self.lenient, self.modelled = env, lenient, modelled
-        self.core: Any = None
+        super().__init__(env, None, lenient)
+        self.modelled = modelled
         self.horizon: int | None = None
         self.steps, self.observation, self.state = 0, None, None
-        self.fault: str | None = None
         self._approved: int | None = None
         self._result: Transition | None = None
         self._first: tuple[Any, dict[str, Any]] = None, {}
@@ -235,14 +228,6 @@ class Gate:
     def _moves(self, state: Any) -> str:
         names = [None if s is None else self.world.name(s) for s in (self.state, state)]
         return f"changes the state from {names[0]} to {names[1]} without a step"
-
-    def _note(self, deed: str) -> None:
-        self.fault = self.fault or f"{suspects(self.env, self.core)} {deed}. {OUTSIDE}"
-
-    def _stop(self, deed: str) -> None:
-        self._note(deed)
-        if not self.lenient:
-            raise StoppedError(self.fault)
 
     @staticmethod
     def _truncated(result: Transition) -> Transition:

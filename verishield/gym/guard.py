@@ -1,9 +1,8 @@
 """Enforcement for one copy of an environment: which action is taken, and what is said about the step."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
-from math import isfinite
 from numbers import Real
 from operator import index
 from typing import Any
@@ -14,38 +13,12 @@ from verishield.errors import InputError
 from verishield.gym.conformance import stays
 from verishield.gym.foresight import Foresee
 from verishield.gym.gate import Report
+from verishield.gym.options import Rules, read_shares
 from verishield.gym.tie import Tie
-from verishield.model.assembly import bad_sum
-from verishield.model.mdp import ROW_TOLERANCE
-from verishield.model.rationals import probability
 from verishield.shields.episode import own_stream
 from verishield.shields.tracking.base import Memo, MismatchError, Offer, draw
 
-Replacement = str | Callable[[Any, int, Any], int]
-Beta = float | Callable[[int], float] | None
-
-_RULES = "safest", "random", "first"
 _ADVICE = 'The guarantee is void; on_mismatch="continue" carries on with the least risky actions'
-
-
-@dataclass(frozen=True)
-class Rules:
-    """A wrapper's options for enforcement."""
-
-    penalty: float = 0.0
-    replacement: Replacement = "safest"
-    beta: Beta = None
-    on_mismatch: str = "raise"
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.penalty, Real) or not isfinite(self.penalty) or self.penalty < 0:
-            raise InputError(f"the penalty is taken off the reward, so it must be 0 or more, not {self.penalty!r}")
-        if not callable(self.replacement) and self.replacement not in _RULES:
-            raise InputError(f"the replacement is {', '.join(_RULES)} or a function, not {self.replacement!r}")
-        if self.on_mismatch not in ("raise", "continue"):
-            raise InputError(f"on_mismatch is 'raise' or 'continue', not {self.on_mismatch!r}")
-        if self.beta is not None and not callable(self.beta):
-            object.__setattr__(self, "beta", float(probability("beta", self.beta)))
 
 
 @dataclass
@@ -310,19 +283,3 @@ class Guard:
 def _either(left: Any, right: Any) -> bool | None:
     """Whether one of two verdicts, which may each be None, is that a step was unsafe."""
     return None if left is None and right is None else bool(left) or bool(right)
-
-
-def read_shares(actions: list[int], distribution: Any) -> dict[int, float]:
-    """The probability of each action, from a list in their order or a mapping from them."""
-    try:
-        if isinstance(distribution, Mapping) and set(distribution) <= set(actions):
-            distribution = [distribution.get(action, 0) for action in actions]
-        listed = distribution.tolist() if hasattr(distribution, "tolist") else distribution[:]
-        shares = dict(zip(actions, map(float, listed), strict=True))
-    except (TypeError, ValueError, KeyError):
-        raise InputError(f"expected probabilities for {len(actions)} actions, not {distribution!r:.60}") from None
-    if not all(share >= 0 for share in shares.values()):
-        raise InputError("a probability is negative or NaN")
-    if not abs(sum(shares.values()) - 1) <= ROW_TOLERANCE:
-        raise InputError(bad_sum(sum(shares.values())))
-    return shares

@@ -9,6 +9,8 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from verishield.errors import InputError
 
+OUTSIDE = "Put such a wrapper outside the shield, or name it in modelled= if the model describes it too"
+
 _CHANGE_ACTIONS: dict[str, Callable[[Any], object]] = {
     "StickyAction": lambda wrapper: wrapper.repeat_action_probability,
     "RepeatAction": lambda wrapper: wrapper.num_repeats > 1,
@@ -53,9 +55,30 @@ def is_plain(wrapper: object) -> bool:
     return type(wrapper) in (TimeLimit, OrderEnforcing, PassiveEnvChecker) and "step" not in vars(wrapper)
 
 
-def suspects(env: Any, core: object) -> str:
+def _suspects(env: Any, core: object) -> str:
     """Who can have done something between the shield and the environment, for a message."""
     names = list(dict.fromkeys(type(layer).__name__ for layer in layers(env, core) if not is_plain(layer)))
     if not names:
         return f"the environment {type(core).__name__}"
     return f"the wrapper {names[0]}" if len(names) == 1 else f"one of the wrappers {', '.join(names)}"
+
+
+class StoppedError(Exception):
+    """Unwinds the wrappers, in the place of a step that the shield did not approve."""
+
+
+class Checkpoint:
+    """What stands between the wrappers of `env` and its base, `core`. One that is `lenient` only takes note."""
+
+    def __init__(self, env: Any, core: Any, lenient: bool) -> None:
+        self.env, self.core, self.lenient = env, core, lenient
+        self.fault: str | None = None
+        """What a wrapper did in the last call."""
+
+    def _note(self, deed: str) -> None:
+        self.fault = self.fault or f"{_suspects(self.env, self.core)} {deed}. {OUTSIDE}"
+
+    def _stop(self, deed: str) -> None:
+        self._note(deed)
+        if not self.lenient:
+            raise StoppedError(self.fault)

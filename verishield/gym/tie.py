@@ -11,7 +11,7 @@ from verishield.gym.conformance import Conformance
 from verishield.gym.foresight import Foresee
 from verishield.gym.likeness import Likeness, Terms
 from verishield.gym.sight import frozen
-from verishield.gym.tabular import Table
+from verishield.gym.table_world import Table
 from verishield.gym.worlds import World
 from verishield.model.pomdp import POMDP
 from verishield.model.product import Product

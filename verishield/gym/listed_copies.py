@@ -1,0 +1,176 @@
+"""A gate at each copy of `SyncVectorEnv` or `AsyncVectorEnv`, also if that lives in another process."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+
+from verishield.errors import InputError
+from verishield.gym.copies import Batch, Copies, ModelCopies
+from verishield.gym.foresight import Observer
+from verishield.gym.gate import Gate, Report, described, world_of
+from verishield.gym.stack import core_of, no_layer
+from verishield.gym.vector import ModelVectorEnv
+from verishield.gym.worlds import Assigned, World
+
+_KEY = "verishield"
+"""Under this key a copy's `info` carries its message, and under this name a worker's environment has its `_Copy`."""
+
+
+class _Message(NamedTuple):
+    report: Report
+    is_start: bool
+    worlds: int
+    """How many the copy has had."""
+    own_step: bool
+
+
+class _Copy:
+    """Stands for one copy. What the gate stops is told and not raised, since an error would end a worker."""
+
+    def __init__(self, env: Any, number: int, lenient: bool, modelled: type | None) -> None:
+        own = modelled if modelled is not None and core_of(env, modelled) is not None else None
+        self.env, self.number, self.gate, self.observer = env, number, Gate(env, lenient, own), Observer()
+        self.world, self.worlds = self.gate.world, 0
+
+    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.gate.reset(**arguments) or (self.env.observation_space.sample(), {})
+        self.world, self.worlds = self.gate.world, self.worlds + (self.gate.world is not self.world)
+        return observation, {**info, _KEY: self.message(True)}
+
+    def step(self, action: Any) -> Any:
+        result = self.gate.step(int(action)) or (self.env.observation_space.sample(), 0.0, False, False, {})
+        return *result[:4], {**result[4], _KEY: self.message(False)}
+
+    def message(self, is_start: bool) -> _Message:
+        return _Message(self.gate.report, is_start, self.worlds, self.gate.own_step)
+
+    def survey(self) -> tuple[World, _Message, bool]:
+        return self.world, self.message(True), self.gate.modelled is not None
+
+    def limit(self, horizon: int | None) -> None:
+        self.gate.horizon = horizon
+
+    def foresee(self, state: Any, observation: Any) -> Any:
+        return self.observer.of_copy(self.gate, state, observation)
+
+
+class _Envoy:
+    """Makes a `_Copy` in a worker, and answers for it.
+
+    A worker hands its environment to nobody, so that is taken from the variables of the worker's loop, which is the
+    caller. From then on the environment's `step` and `reset` are those of the copy.
+    """
+
+    def __init__(self, *settings: Any) -> None:
+        self.settings = settings
+
+    def __call__(self, numbers: Sequence[int] | None, method: str, *arguments: Any) -> tuple[bool, Any]:
+        try:
+            if method == "install":
+                frame: Any = inspect.currentframe()
+                self._install(next(x for x in frame.f_back.f_locals.values() if isinstance(x, gymnasium.Env)))
+            elif numbers is None or self.copy.number in numbers:
+                return True, getattr(self.copy, method)(*arguments)
+        except Exception as error:  # it would end the worker
+            return False, str(error) or type(error).__name__
+        return True, None
+
+    def _install(self, env: Any) -> None:
+        if (earlier := getattr(vars(env).get("step"), "envoy", None)) is not None:
+            earlier._withdraw()
+        self.own = {name: vars(env)[name] for name in ("step", "reset") if name in vars(env)}
+        self.copy = _Copy(env, *self.settings)
+        self.ours: dict[str, Any] = {name: partial(self._run, name) for name in ("step", "reset")}
+        self.ours["step"].envoy = self
+        vars(env).update(self.ours)
+
+    def _withdraw(self) -> None:
+        for name in self.ours:
+            del vars(self.copy.env)[name]
+        vars(self.copy.env).update(self.own)
+
+    def _run(self, name: str, *arguments: Any, **keywords: Any) -> Any:
+        self._withdraw()
+        try:
+            return getattr(self.copy, name)(*arguments, **keywords)
+        finally:
+            vars(self.copy.env).update(self.ours)
+
+
+class _ListedCopies(Copies):
+    """Gymnasium's own vector environments, whose copies tell what happened through `info`."""
+
+    def __init__(self, env: Any, core: Any, lenient: bool, modelled: type | None) -> None:
+        super().__init__(env, core, lenient, World(None))
+        self.local: list[_Copy] | None = None
+        if isinstance(core, SyncVectorEnv):
+            self.local = [_Copy(one, i, lenient, modelled) for i, one in enumerate(core.envs)]
+        else:
+            core.set_attr(_KEY, [_Envoy(i, lenient, modelled) for i in range(self.count)])
+            self._ask(None, "install")
+        self.worlds, messages, found = map(list, zip(*self._ask(None, "survey"), strict=True))
+        if modelled is not None and not any(found):
+            raise no_layer(modelled)
+        self.faults, self.own_steps = [m.report.fault for m in messages], [m.own_step for m in messages]
+        self._versions = [0] * self.count
+
+    def _ask(self, numbers: Sequence[int] | None, method: str, *arguments: Any) -> list[Any]:
+        chosen = range(self.count) if numbers is None else numbers
+        if self.local is not None:
+            return [getattr(self.local[i], method)(*arguments) for i in chosen]
+        answers = self.core.call(_KEY, numbers, method, *arguments)
+        for i, (answered, answer) in enumerate(answers):
+            if not answered:
+                raise InputError(f"copy {i}: {answer}")
+        return [answers[i][1] for i in chosen]
+
+    def limit(self, horizon: int | None) -> None:
+        self._ask(None, "limit", horizon)
+
+    def _foresee(self, number: int, state: Any, observation: Any) -> Any:
+        return self._ask([number], "foresee", state, observation)[0]
+
+    def _reset(self, reset: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+        for copy, env in zip(self.local or (), getattr(self.core, "envs", ()), strict=False):
+            copy.env = copy.gate.env = env
+        with Assigned(self.core, {"envs": self.local} if self.local else {}):
+            observations, info = reset(**arguments)
+        self._collect(info)
+        self.over[list(self.starts)] = False
+        return observations, info
+
+    def _step(self, step: Callable[[Any], Batch], actions: Any) -> Batch:
+        with Assigned(self.core, {"envs": self.local} if self.local else {}):
+            result = step(actions)
+        self._collect(result[4])
+        self.over = np.logical_or(result[2], result[3]) & (self.mode is not AutoresetMode.SAME_STEP)
+        return result
+
+    def _collect(self, info: dict[str, Any]) -> None:
+        changed = []
+        for part in info.get("final_info", {}), info:
+            part.pop(f"_{_KEY}", None)
+            for i, message in enumerate(part.pop(_KEY, ())):
+                if message is not None:
+                    (self.starts if message.is_start else self.steps)[i] = message.report
+                    changed += [i] * (message.is_start and message.worlds != self._versions[i])
+                    self.own_steps[i] = message.own_step
+        for i, (world, message, _) in zip(changed, self._ask(changed, "survey") if changed else (), strict=True):
+            self.worlds[i], self._versions[i] = world, message.worlds
+
+
+def copies_of(env: Any, lenient: bool, modelled: type | None) -> Copies:
+    """The gate that suits a vector environment."""
+    if modelled is not None and (core := core_of(env, modelled)) is not None:
+        return Copies(env, core, lenient, described(modelled))
+    core = env.unwrapped
+    if isinstance(core, SyncVectorEnv | AsyncVectorEnv):
+        return _ListedCopies(env, core, lenient, modelled)
+    if modelled is not None:
+        raise no_layer(modelled)
+    return (ModelCopies if isinstance(core, ModelVectorEnv) else Copies)(env, core, lenient, world_of(core))

@@ -1,0 +1,326 @@
+"""The world of an environment that has Gymnasium's table `P`."""
+
+import inspect
+from collections import deque
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
+
+from verishield.errors import InputError
+from verishield.formats import function
+from verishield.formats.cautions import warn_of
+from verishield.formats.function import Walk, entries
+from verishield.formats.hazards import either
+from verishield.formats.masks import settled
+from verishield.formats.selection import Selector, States, describe, require_unsafe
+from verishield.gym.worlds import Outcome, World
+from verishield.limits import Limits
+from verishield.model.assembly import GOAL, TERMINAL, UNSAFE
+from verishield.model.mdp import MDP, Specification
+from verishield.model.names import idle
+
+COMPARED_AT_RESET = 5000
+"""A table of more state-action pairs takes longer to compare than an episode does to run. If it is edited in place,
+that is found before the first step that would use the edit."""
+
+_StepTest = Callable[[Any, Any, Any, float], object]
+
+
+def has_table(core: object) -> bool:
+    """Whether a base environment has Gymnasium's `P`."""
+    return isinstance(getattr(core, "P", None), Mapping | list)
+
+
+def no_table(core: Any) -> str:
+    """What to say of one that has none."""
+    return f"{source_of(core)}: the environment has no table P of transitions; describe it with from_function"
+
+
+def source_of(core: Any) -> str:
+    """Its name, as a model's source."""
+    return f"gym:{spec.id if (spec := getattr(core, 'spec', None)) else type(core).__name__}"
+
+
+@dataclass(frozen=True)
+class _Roles:
+    """Which states and steps are unsafe, goal and terminal."""
+
+    of_state: Mapping[Hashable, int]
+    tests: Sequence[tuple[int, _StepTest]]
+
+    def of_step(self, state: Hashable, action: Hashable, successor: Hashable, reward: float) -> int:
+        marks = 0
+        for mark, test in self.tests:
+            marks |= mark if test(state, action, successor, reward) else 0
+        return marks
+
+
+class Table(World):
+    """A copy of `P`, with the starts, and with the hazards and the goal of an environment that has its own."""
+
+    attributes = frozenset(
+        {"P", "desc", "nrow", "ncol", "shape", "nS", "nA", "locs", "max_row", "max_col", "encode", "decode"}
+    )
+
+    def __init__(self, core: Any) -> None:
+        self.source, self.table, self._identity = source_of(core), _copied(core.P), id(core.P)
+        super().__init__(_fickle(core))
+        self.keywords = {name: str(value)[:80] for name, value in core.spec.kwargs.items()} if core.spec else {}
+        self.stepper = next((k for k in (FrozenLakeEnv, CliffWalkingEnv, TaxiEnv) if isinstance(core, k)), None)
+        self.defaults, self._rest, self._edited = _defaults(core), _besides_table(core), False
+        numbered = not isinstance(self.table, Mapping) or set(self.table) == set(range(len(self.table)))
+        self.states: Sequence[Hashable] = range(len(self.table)) if numbered else list(self.table)
+        self._known = frozenset(self.states)
+        actions, shown = (
+            getattr(core, f"single_{s}", getattr(core, s, None)) for s in ("action_space", "observation_space")
+        )
+        self.size = len(self.states) * int(getattr(actions, "n", 1))
+        self.shows_state = self.stepper is not None or any(
+            shown is not None and state in shown for state in self.states[:1]
+        )
+        self._chosen: list[tuple[int, str, States]] = []
+        self._added: States = None
+        """The user's hazard, if it is besides the environment's own."""
+        self._holder = "s" if self.stepper else None
+        if self.stepper is None and (fault := self._malformed()):
+            self.unread, self.shows_state = fault, False
+        self._initial = None if (initial := _initial(core)) is None else np.array(initial, float)
+
+    def _malformed(self) -> str | None:
+        """An environment that is not one of Gymnasium's own may mean anything by `P`."""
+        try:
+            deque((self._entries(state, self.table[state]) for state in self.states), 0)
+        except InputError as error:
+            return str(error)
+        return None
+
+    def _entries(self, state: Hashable, row: Any) -> list[tuple[Hashable, Any, Hashable, float, bool]]:
+        found = []
+        for action, probability, successor, reward, ends in entries(self.source, state, row):
+            successor = successor.item() if isinstance(successor, np.generic) else successor
+            if successor not in self._known:
+                raise InputError(
+                    f"{self.source}: state {state}, action {action}: the successor {successor} is not in P"
+                )
+            found.append((action, probability, successor, reward, ends))
+        return found
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Table) or (self.stepper, self._rest) != (other.stepper, other._rest):
+            return False
+        return _same(self.table, other.table)
+
+    def __hash__(self) -> int:
+        return hash(self._rest)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_roles"}
+
+    def judged(self, selections: Mapping[str, Any]) -> Self:
+        world, only = copy(self), selections.get("only_unsafe")
+        selections = {
+            role: settled(f"{self.source}: {role}", selections.get(role)) for role in ("unsafe", "goal", "terminal")
+        }
+        (own, own_words), (given, words) = self._selected("unsafe", None), self._selected("unsafe", selections)
+        if only and selections["unsafe"] is None:
+            given = words = None
+        adds = not only and own is not None and given is not own
+        goal, world.goal = self._selected("goal", selections)
+        world.hazards, world._added = either(own_words if adds else None, words), given if adds else None
+        world._chosen = [(UNSAFE, "unsafe", given), (GOAL, "goal", goal)]
+        world._chosen += [(TERMINAL, "terminal", selections.get("terminal")), *[(UNSAFE, "unsafe", own)] * adds]
+        world.harms_on_entry = not any(_takes_steps(self.source, given) for _, _, given in world._chosen)
+        return world
+
+    def _selected(self, role: str, selections: Mapping[str, Any] | None) -> tuple[States, str | None]:
+        """A selection and its words. One of the default's own names stands for the default."""
+        given, (default, names) = (selections or {}).get(role), self.defaults.get(role, (None, []))
+        if given is None or (isinstance(given, str) and given.strip('"') in names):
+            return default, next(reversed(names), None)
+        return given, describe(given)
+
+    @cached_property
+    def _roles(self) -> _Roles:
+        selector, marks, tests = Selector(self.source, self.states), np.zeros(len(self.states), int), []
+        for mark, role, given in self._chosen:
+            if _takes_steps(self.source, given):
+                tests.append((mark, given))
+            else:
+                marks |= mark * selector.mask(role, given)
+        return _Roles(dict(zip(self.states, marks.tolist(), strict=True)), tests)  # type: ignore[arg-type]
+
+    def model(self, cut_off: bool = True, initial: Any = None, limits: Limits | None = None) -> MDP:
+        if self.unread:
+            super().model()
+        if cut_off:
+            how = "give --unsafe state numbers, or unsafe=lambda s, a, next_s, reward: ..."
+            require_unsafe(self.source, self.hazards, how)
+        marks = self._roles.of_state
+        shares = Selector(self.source, self.states).distribution(self._initial if initial is None else initial)
+        walk = Walk(Specification(self.source, self.hazards, self.goal, self.keywords), limits or Limits())
+        starts = {self.states[s]: shares[s] for s in np.flatnonzero(shares).tolist()}
+        mdp = walk.model(starts, self._row, marks.__getitem__, self.states)
+        if self._added is not None and not self._is_met(self._added, walk.states):
+            mdp = replace(mdp, notes=idle(describe(self._added)))
+        warn_of(mdp)
+        return mdp
+
+    def _is_met(self, hazard: States, reached: Collection[Hashable]) -> bool:
+        """Whether a selection has one of these states, or a step from one of them."""
+        if not _takes_steps(self.source, hazard):
+            chosen = np.flatnonzero(Selector(self.source, self.states).mask("unsafe", hazard)).tolist()
+            return any(self.states[place] in reached for place in chosen)
+        steps = ((state, *entry) for state in reached for entry in self._entries(state, self.table[state]))
+        return any(p and hazard(s, action, successor, reward) for s, action, p, successor, reward, _ in steps)  # type: ignore[operator,misc]
+
+    def _row(self, state: Hashable, only: int | None = None) -> Iterator[function.Outcome]:
+        roles, row = self._roles, self.table[state]
+        for action, probability, successor, reward, ends in self._entries(
+            state, row if only is None else {only: row[only]}
+        ):
+            marks = roles.of_step(state, action, successor, reward) if roles.tests else 0
+            yield action, probability, successor, reward, marks | TERMINAL * ends
+
+    def starts(self) -> Sequence[Hashable]:
+        return [] if self._initial is None else [self.states[s] for s in np.flatnonzero(self._initial).tolist()]
+
+    def start(self, state: Hashable) -> Outcome:
+        return self._outcome(state, 0, 0.0, 1)
+
+    def outcomes(self, state: Hashable, action: int) -> Sequence[Outcome]:
+        row = self._row(state, action)
+        return [self._outcome(successor, marks, reward, p) for _, p, successor, reward, marks in row if p != 0]
+
+    def _outcome(self, state: Hashable, marks: int, reward: float, probability: Any) -> Outcome:
+        marks |= self._roles.of_state[state]
+        unsafe = None if self.hazards is None else marks & UNSAFE > 0
+        return Outcome(state, unsafe, marks & GOAL > 0, marks & TERMINAL > 0, reward, probability)
+
+    def harm(self, state: Hashable, action: int, successor: Hashable, reward: Any) -> bool | None:
+        if self.hazards is None or state is None or successor is None:
+            return None
+        roles = self._roles
+        marks = roles.of_state[successor]
+        return (marks | roles.of_step(state, action, successor, reward) if roles.tests else marks) & UNSAFE > 0
+
+    def describes(self, core: Any) -> bool:
+        if self._edited or not has_table(core) or _besides_table(core) != self._rest:
+            return False
+        if self.size > COMPARED_AT_RESET and id(core.P) == self._identity:
+            return True
+        self._identity = id(core.P)
+        return _same(core.P, self.table)
+
+    def governs(self, core: Any, state: Hashable, action: int) -> bool:
+        try:
+            if core.P[state][action] == self.table[state][action]:
+                return True
+        except (LookupError, ValueError):  # an action that the state lacks, or arrays in the place of lists
+            if _same(core.P[state], self.table[state]):
+                return True
+        self._edited = True
+        return False
+
+    def is_ready(self, core: Any, observation: Any, state: Hashable, action: int) -> bool:
+        if self.stepper is not None and state is not None:  # Gymnasium's own steps are so quick that a call is felt
+            return bool(core.s == state and core.P[state][action] == self.table[state][action])
+        return super().is_ready(core, observation, state, action)
+
+    def entered(self, core: Any, observation: Any) -> Hashable:
+        """An attribute is taken to hold the state for as long as it agrees with the observation."""
+        if self.stepper is None:
+            held = ((name, self._key(vars(core).get(name))) for name in ("s", "state"))
+            shown = self._key(observation) if self.shows_state else None
+            self._holder = next((name for name, key in held if key is not None and shown in (None, key)), None)
+        elif type(state := core.s) is int and state in self._known:
+            return state
+        return self.state_of(core, observation)
+
+    def state_of(self, core: Any, observation: Any) -> Hashable:
+        if self._holder is not None:
+            observation = getattr(core, self._holder, None)
+        elif not self.shows_state:
+            return None
+        return observation if type(observation) is int and observation in self._known else self._key(observation)
+
+    def _key(self, value: Any) -> Hashable:
+        value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+        value = tuple(value) if isinstance(value, list) else value
+        try:
+            return value if value in self._known else None
+        except TypeError:
+            return None
+
+    def holding(self, core: Any, state: Hashable) -> tuple[object, Mapping[str, Any]]:
+        return super().holding(core, state) if self._holder is None else (core, {self._holder: state})
+
+    def observation(self, core: Any, state: Hashable) -> Any:
+        return state if self.shows_state else super().observation(core, state)
+
+
+def _copied(table: Any) -> Any:
+    """Lists and dicts are copied. Tuples are shared, so that comparing the copy with the original is quick."""
+    if isinstance(table, dict) and not hasattr(table, "__missing__"):
+        return {key: _copied(row) for key, row in table.items()}
+    return [row if type(row) is tuple else _copied(row) for row in table] if isinstance(table, list) else table
+
+
+def _same(left: Any, right: Any) -> bool:
+    try:
+        return left is right or bool(left == right)
+    except ValueError:  # arrays that are not one object
+        return False
+
+
+def _initial(core: Any) -> Any:
+    return getattr(core, "initial_state_distrib", getattr(core, "isd", None))
+
+
+def _besides_table(core: Any) -> tuple[object, ...]:
+    """All else that the model is read from."""
+    initial, cells = _initial(core), np.asarray(core.desc).tobytes() if isinstance(core, FrozenLakeEnv) else None
+    return None if initial is None else np.asarray(initial, float).tobytes(), cells, _fickle(core)
+
+
+def _fickle(core: Any) -> str | None:
+    if getattr(core, "fickle_passenger", False) and getattr(core, "fickle_probability", 1):
+        return f"{source_of(core)}: fickle_passenger changes the dynamics but not P, so P would prove nothing"
+    return None
+
+
+def _defaults(core: Any) -> dict[str, tuple[States, list[str]]]:
+    """For each role: the selection, and the words that ask for it, of which the last describes it."""
+    if isinstance(core, FrozenLakeEnv):
+        cells = np.ravel(np.asarray(core.desc, "c"))
+        return {"unsafe": (cells == b"H", ["unsafe", "hole"]), "goal": (cells == b"G", ["goal"])}
+    if isinstance(core, CliffWalkingEnv):
+        return {"unsafe": (partial(_pays, -100), ["unsafe", "cliff"]), "goal": (len(core.P) - 1, ["goal"])}
+    if isinstance(core, TaxiEnv):
+        illegal, delivered = partial(_pays, -10), partial(_pays, 20)
+        return {"unsafe": (illegal, ["unsafe", "illegal"]), "goal": (delivered, ["goal", "delivered"])}
+    return {}
+
+
+def _pays(amount: float, _state: object, _action: object, _successor: object, reward: float) -> bool:
+    return reward == amount
+
+
+def _takes_steps(source: str, given: States) -> bool:
+    """Whether this is a predicate on transitions. One that a state alone satisfies is on states."""
+    if not callable(given):
+        return False
+    try:
+        signature = inspect.signature(given)
+    except ValueError:  # a built-in without a signature
+        return False
+    for count in 1, 4:
+        with suppress(TypeError):
+            signature.bind(*range(count))
+            return count == 4
+    raise InputError(f"{source}: a predicate takes (state) or (state, action, next_state, reward), not {signature}")
