@@ -54,6 +54,7 @@ class Wanted:
             if key in names and keys.count(key) > 1:
                 raise InputError(f"{place}: two columns are named {names[key]}")
             near = get_close_matches(key, absent, n=1, cutoff=0.8) or [n for n in absent if key in _MEANT.get(n, ())]
+            near += ["unsafe"] * ("unsafe" in absent and "unsafe" in key)
             if near and key not in names and key not in self.harmless:
                 raise InputError(f"{place}: unknown column {heading!r}; is {names[near[0]]} meant? If not, rename it")
         ignored = [heading for heading, key in zip(header, keys, strict=True) if key and key not in names]

@@ -95,3 +95,18 @@ def test_every_blocked_action_has_a_failure_or_a_condition_to_blame(conditions):
             if path and len(path) > 1:
                 assert mdp.unsafe[mdp.layout.state_index(path[-1].state)]
     assert blamed == conditions.keys()
+
+
+@pytest.mark.parametrize("language", ["prism", "smtlib", "python"])
+def test_an_export_names_the_hazard_in_one_line_of_comment(language):
+    first, second = vs.synthesise(vs.load(LEDGE, unsafe=f"{HAZARD}\n"), "symbolic").export(language).splitlines()[:2]
+    assert (HAZARD in first, "shield" in second) == (True, True)
+
+
+def test_a_stored_certificate_of_risk_prints_without_its_model():
+    assert "x=0|x=3" in repr(vs.load_shield(LEDGE.with_name("risk.shield")))
+
+
+def test_a_shield_for_a_pomdp_that_is_taken_as_fully_observed_says_so(cli):
+    assert "no guarantee for the POMDP" in cli("shield", ROOT / "examples/corridor.prism", "--fully-observed").err
+    assert not cli("shield", LEDGE, "--fully-observed").err

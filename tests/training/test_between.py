@@ -1,5 +1,6 @@
 """What sits between a shield and its environment is harmless, or is stopped before it acts."""
 
+from contextlib import nullcontext
 from copy import deepcopy
 from functools import partial
 
@@ -295,3 +296,25 @@ def test_stable_baselines_monitor_sees_every_episode():
         _, _, dones, infos = envs.step(random.integers(4, size=2))
         ended, seen = ended + dones.sum(), seen + sum("episode" in info for info in infos)
     assert seen == ended >= 24
+
+
+@pytest.mark.parametrize("turn", [0, 1])
+def test_a_wrapper_that_keeps_the_base_environments_step_goes_through_the_gate_too(turn):
+    class Keeping(gymnasium.Wrapper):
+        def __init__(self, env):
+            super().__init__(env)
+            self.onward = env.step
+
+        def step(self, action):
+            return self.onward((action + turn) % 4)
+
+    env = vs.ShieldWrapper(Keeping(core := CountingLake(**DRY)))
+    with pytest.raises(vs.MismatchError, match="changes the action") if turn else nullcontext():
+        assert all(info["guaranteed"] for info in wander(env))
+    assert (core.falls, env.env.onward) == (0, core.step)
+
+
+def test_info_as_a_list_is_refused_by_name():
+    env = vs.VectorShieldWrapper(wrappers.vector.DictInfoToList(SyncVectorEnv([lake])))
+    with pytest.raises(vs.InputError, match="put DictInfoToList outside"):
+        env.reset()

@@ -252,3 +252,20 @@ def test_copies_of_an_unseeded_wrapper_draw_their_own_lotteries(clone):
     assert lotteries(clone(env)) != lotteries(clone(env))
     env.reset(seed=0)
     assert lotteries(clone(env)) == lotteries(clone(env))
+
+
+def test_a_reset_by_a_wrapper_outside_ends_the_episode_that_the_budget_is_for():
+    def next_level(env, action):
+        observation, reward, terminated, truncated, info = env.step(action)
+        return (env.reset()[0], reward, False, False, info) if reward else (observation, 0, terminated, truncated, info)
+
+    inner = vs.ShieldWrapper(lake(desc=["SG", "HH"], success_rate=0.8), risk=0.2)
+    result = vs.compare(Stepping(inner, next_level), policy=lambda _: 2, episodes=400)
+    assert result.rows[0].ci_low < 8 / 9 < result.rows[0].ci_high
+    assert (result.contradicted, result.rows[0].goal) == ([], result.rows[0].empirical)
+
+
+def test_the_default_horizon_is_any_time_limit():
+    mdp = vs.from_gymnasium(lake())
+    for env in wrappers.TimeLimit(lake().unwrapped, 7), vs.ModelEnv(mdp, max_episode_steps=7):
+        assert vs.compare(env, episodes=1).horizon == 7

@@ -386,3 +386,112 @@ def test_theorem_1s_bounds_are_given_only_for_the_models_own_probabilities():
     (own,), (other,) = (vs.compare(env, shield, **settings).rows for env in (big(success_rate=0.9), big()))
     assert other.worst_case == other.theorem_bound == pytest.approx(0.9**20)
     assert own.worst_case > 0.3
+
+
+class Trapping(gymnasium.Wrapper):
+    """Each reset moves a trap that the table knows nothing of."""
+
+    trap = 1
+
+    def __init__(self):
+        super().__init__(lake(is_slippery=False, max_episode_steps=20))
+        self.traps = {self.trap}
+
+    def reset(self, **arguments):
+        result = super().reset(**arguments)
+        self.trap = int(self.np_random.choice([1, 2, 4, 8]))
+        self.traps.clear()
+        self.traps.add(self.trap)
+        return result
+
+
+@pytest.mark.parametrize("how", ["state", "step", "set", "label"])
+def test_what_names_a_hazard_is_asked_anew_at_each_reset(how):
+    inner = Trapping()
+    options = {
+        "state": {"unsafe": lambda state: state == inner.trap},
+        "step": {"unsafe": lambda state, action, next_state, reward: next_state == inner.trap},
+        "set": {"unsafe": inner.traps},
+        "label": {"spec": 'G !"trap"', "labels": {"trap": lambda state: state == inner.trap}},
+    }
+    env, visited = vs.ShieldWrapper(inner, **options[how]), set()
+    for info in infos(env):
+        assert (env.unwrapped.s != inner.trap, info["guaranteed"]) == (True, True)
+        visited.add(int(env.unwrapped.s))
+    assert visited >= {1, 2, 4, 8}
+    assert ("within an episode" in env.guarantee) == (how != "set")
+
+
+def test_a_hazard_that_moves_within_an_episode_is_stopped_or_counted():
+    inner = Trapping()
+    for options in {}, {"risk": 0.1}:
+        env = vs.ShieldWrapper(inner, unsafe=lambda state: state == inner.trap, **options)
+        while env.reset() and inner.trap == 1:
+            pass
+        inner.trap = 1
+        if options:
+            info = env.step(2)[4]
+            assert (info["unsafe"], info["guaranteed"]) == (True, False)
+        else:
+            with pytest.raises(vs.MismatchError, match="the environment can be unsafe"):
+                env.step(2)
+
+
+@pytest.mark.parametrize("side", [4, 40])
+def test_a_hole_that_appears_on_the_map_stops_the_step_into_it(side):
+    env = vs.ShieldWrapper(
+        lake(desc=["S" + "F" * (side - 1), *["F" * side] * (side - 2), "H" * side], is_slippery=False)
+    )
+    env.reset()
+    env.unwrapped.desc[0, 1] = b"H"
+    with pytest.raises(vs.MismatchError, match="has changed since the reset"):
+        env.step(2)
+    assert env.reset()[1]["action_mask"].tolist() == [1, 1, 0, 1]
+
+
+def test_a_function_that_reads_a_wrapper_in_any_way_is_not_taken_for_one_of_the_state():
+    shield, named = vs.synthesise(vs.from_function(ROWS.get, 0, unsafe={1}), risk=0.1), {"actions": list(ROWS[0])}
+    inner = Row(lake())
+    inner.reset()
+    for read in lambda _: inner.row, lambda env: env.get_wrapper_attr("row"):
+        assert len(vs.ShieldWrapper(inner, shield, state=read, **named).assumptions) == 1
+    with pytest.raises(vs.MismatchError, match="with probability"):
+        vs.ShieldWrapper(inner, shield, state=lambda _: inner.unwrapped.s // 4, **named)
+    assert inner.row == 0
+
+
+def test_a_model_of_the_observations_needs_no_function():
+    def make(**keywords):
+        return TransformObservation(lake(**keywords), lambda cell: cell // 4, Discrete(4))
+
+    shield, named = vs.synthesise(vs.from_function(ROWS.get, 0, unsafe={1})), {"actions": list(ROWS[0])}
+    assert not falls_of_copies(vs.VectorShieldWrapper(SyncVectorEnv([make] * 2), shield, **named), 50)[0].any()
+    with pytest.raises(vs.MismatchError):
+        vs.ShieldWrapper(make(desc=["SFHF", "FHFH", "FFFH", "HFFG"]), shield, **named)
+
+
+def test_observations_from_a_step_of_the_users_own_are_not_guessed():
+    class Rows(gymnasium.Wrapper):
+        def step(self, action):
+            cell, *rest = super().step(action)
+            return cell // 8, *rest
+
+    big = gymnasium.make("FrozenLake8x8-v1")
+    env = vs.ShieldWrapper(Rows(big), vs.synthesise(vs.with_observations(vs.from_gymnasium(big), lambda s: s // 8)))
+    assert all(info["guaranteed"] and not info["unsafe"] for info in infos(env))
+    assert len(env.assumptions) == 1
+
+
+def test_reach_avoid_names_the_environments_own_mask_as_an_assumption():
+    class Masker(gymnasium.Wrapper):
+        def action_masks(self):
+            return [1, 0, 1, 1]
+
+    assert "own mask" in vs.ShieldWrapper(Masker(lake(is_slippery=False)), reach_avoid=True).guarantee
+    assert vs.ShieldWrapper(Masker(lake(is_slippery=False))).assumptions == ()
+
+
+def test_a_table_that_says_nothing_of_its_starts_can_be_told_them():
+    env = Ledge()
+    env.isd = None
+    assert vs.ShieldWrapper(env, unsafe=3, initial=0).reset()[1]["guaranteed"]

@@ -1,6 +1,7 @@
 """From an environment and any shield, or none, to a shield that the checker has accepted and that is tied to it."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from inspect import signature
@@ -15,7 +16,10 @@ from verishield.api.synthesis import synthesise
 from verishield.api.verification import claim_on, verify
 from verishield.errors import InputError
 from verishield.files import StrPath
+from verishield.formats.cautions import quietly
+from verishield.gym.lava import Layout
 from verishield.gym.likeness import Terms
+from verishield.gym.predicates import answers, assumption, is_volatile
 from verishield.gym.sight import numbered_actions
 from verishield.gym.table_world import Table
 from verishield.gym.tie import Tie
@@ -39,7 +43,7 @@ from verishield.simulation.terms import default_gamma
 WORLDS, PAIRS = 4096, 10_000_000
 """How many worlds keep their shields, and how many state-action pairs those may have together."""
 
-_MODEL_OPTIONS = "unsafe", "only_unsafe", "goal", "terminal"
+_MODEL_OPTIONS = "unsafe", "only_unsafe", "goal", "terminal", "initial"
 _checked: WeakSet[Certified] = WeakSet()
 
 
@@ -153,16 +157,20 @@ class Enforcement:
             raise InputError(f"state and decode are functions that give the model's state, not {reader!r:.60}")
         numbered_actions(space, actions)
         self.recipe, self.space, self.reads, self.actions = recipe, space, reader is not None, actions
+        self.selections, self.labels = recipe.selections, list(dict(recipe.options.get("labels") or {}).values())
+        self.volatile = any(map(is_volatile, [*self.selections.values(), *self.labels]))
+        """Whether the same world can need another tie."""
         self.given: Any = None
-        self.ties: Memo[World, Tie] = Memo(WORLDS)
+        self.ties: Memo[Hashable, Tie] = Memo(WORLDS)
 
     def tie(self, world: World) -> Tie:
         """It is not compared with the world until its `look` is called."""
         self.ties.room = max(1, min(WORLDS, PAIRS // max(world.size, 1)))
-        return self.ties.get(world) or self.ties.keep(world, self._tied(world))
+        key = world, answers([*self.selections.values(), *self.labels], world)
+        return self.ties.get(key) or self.ties.keep(key, self._tied(world))
 
     def _tied(self, snapshot: World) -> Tie:
-        recipe, selections = self.recipe, self.recipe.selections
+        recipe, selections = self.recipe, self.selections
         world, made = snapshot.judged(selections), False
         if (shield := self.given) is None:
             model = recipe.own_model(world)
@@ -170,7 +178,11 @@ class Enforcement:
                 if "only_unsafe" in selections and not isinstance(world, Table) and not world.unread:
                     raise InputError("only_unsafe= leaves no hazard to make a shield for; give a shield or model=")
                 model = world.model(cut_off="spec" not in recipe.options)
-            shield = recipe.made(model)
-            self.given = None if made and recipe.shield is None else shield
-        terms = Terms(numbered_actions(self.space, self.actions or world.action_names), self.reads, selections)
+            with quietly() if isinstance(world, Layout) and not world.drawn else nullcontext():
+                shield = recipe.made(model)
+            self.given = None if (made and recipe.shield is None) or any(map(is_volatile, self.labels)) else shield
+        steadiness = assumption(selections | {"labels": next(filter(callable, self.labels), None)}, world)
+        terms = Terms(
+            numbered_actions(self.space, self.actions or world.action_names), self.reads, selections, steadiness
+        )
         return Tie(shield, world, terms, made, tracker_for)

@@ -17,6 +17,7 @@ from verishield.formulas import theorem_rate, tight_rate
 from verishield.gym.agents import Act, acting
 from verishield.gym.guard import Guard, Tally
 from verishield.gym.options import Rules
+from verishield.gym.stack import time_limit
 from verishield.limits import Limits
 from verishield.model.arrays import Ints
 from verishield.model.rationals import probability
@@ -89,14 +90,14 @@ class _Run:
                 raise InputError('this shield cannot see the state, so the environment must give info["unsafe"]')
             if tally.failed_at is None and info.get("unsafe"):
                 tally.failed_at = tally.steps
-            if over or max(turns, tally.steps) >= self.horizon:
+            if over or tally.renewed or max(turns, tally.steps) >= self.horizon:
                 break
             observation, reward, terminated, truncated, info = self._step(act(observation, info))
             turns, over = turns + 1, terminated or truncated
             block.paid += float(reward)
         if tally.failed_at is not None and tally.failed_at <= self.horizon:
             block.failures.append(tally.failed_at)
-        block.goals += self.wrapper.reached_goal
+        block.goals += tally.reached
         block.steps, block.replaced = block.steps + tally.steps, block.replaced + tally.replaced
         block.mismatches += tally.left_model
         block.assumptions += [
@@ -132,7 +133,7 @@ def evaluate(
     elif shield is not None and shield is not wrapper.shield:
         raise InputError("the environment has a shield already")
     spec, own = wrapper.env.spec, getattr(wrapper.shield, "horizon", None)
-    steps = next(int(x) for x in (horizon, own, spec and spec.max_episode_steps, HORIZON) if x is not None)
+    steps = next(int(x) for x in (horizon, own, time_limit(env), HORIZON) if x is not None)
     if own is not None and steps > own:
         raise InputError(f"the shield's guarantee ends after {own:,} steps, before the horizon {steps:,}")
     values = [None] if betas is None else [probability("beta", beta) for beta in betas]

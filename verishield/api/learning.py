@@ -121,6 +121,7 @@ def study_log(
     else:
         known, starts = _support(support, roles, only_unsafe, with_column, counted, limits)
         mdp = within_support(counted, known, float_below(error))
+        mdp = mdp if initial is not None else _with_other_starts(mdp, counted.starts())
     found = starts() if starts and initial is None else Starts([], [], None)
     if found.doubtful:
         note = (
@@ -132,6 +133,21 @@ def study_log(
     return Study(
         replace(mdp, specification=specification), counted, tuple(found.states) if found.column == "episode" else ()
     )
+
+
+def _with_other_starts(mdp: MDP, logged: Starts) -> MDP:
+    """A log may be gathered from anywhere. But one that marks an initial state contradicts a support without it."""
+    sure = [name for name in logged.states if name not in logged.doubtful]
+    initial = set(mdp.initial.tolist())
+    if not (
+        others := [name for name, s in zip(sure, mdp.layout.states.find_all(sure), strict=True) if s not in initial]
+    ):
+        return mdp
+    source = mdp.specification.source
+    cause = f"{source}: episodes start in {some(others)}, and those of the support only in {some(mdp.initial_states)}"
+    if logged.column == "initial":
+        raise InputError(f"{cause}; give the support those starts with --initial, or drop the column initial")
+    return replace(mdp, notes=(*mdp.notes, f"{cause}, for which alone the guarantee is"))
 
 
 def _is_decimal(value: Fraction) -> bool:

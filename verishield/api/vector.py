@@ -87,7 +87,7 @@ class VectorShieldWrapper(VectorWrapper):
     @property
     def assumptions(self) -> tuple[str, ...]:
         """What the guarantee rests on that could not be checked, in any copy."""
-        each = (guard.tie.assumptions(own) for guard, own in zip(self._guards, self._copies.own_steps, strict=True))
+        each = (guard.assumptions(own) for guard, own in zip(self._guards, self._copies.own_steps, strict=True))
         return tuple(dict.fromkeys(assumption for assumptions in each for assumption in assumptions))
 
     @property
@@ -161,7 +161,7 @@ class VectorShieldWrapper(VectorWrapper):
     def _begin(self, observations: Any, info: dict[str, Any]) -> _Told:
         copies, guards, told = self._copies, self._guards, {}
         for i in copies.starts:
-            if copies.worlds[i] is not self._worlds[i]:
+            if copies.worlds[i] is not self._worlds[i] or self._enforcement.volatile:
                 guards[i].tie, self._worlds[i] = self._enforcement.tie(copies.worlds[i]), copies.worlds[i]
         shown, own = self._seen(observations), self._own(info)
         for i, report in copies.starts.items():

@@ -24,7 +24,7 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
     """`step` replaces a blocked action, whether or not the agent read `action_masks()`.
 
     `shield` is a shield or its file. With none, one is made for `model`, or else for the environment itself, from
-    `options`: those of `synthesise`, and `unsafe`, `only_unsafe`, `goal`, `terminal`, `spec` and `labels`.
+    `options`: those of `synthesise`, and `unsafe`, `only_unsafe`, `goal`, `terminal`, `initial`, `spec` and `labels`.
 
     `state` is a function from the environment to the model's state, and `actions` the model's name for each action.
     `modelled` is the class of a wrapper that the model describes, together with all that it wraps.
@@ -73,7 +73,7 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
     @property
     def assumptions(self) -> tuple[str, ...]:
         """What the guarantee rests on that could not be checked."""
-        return self._guard.tie.assumptions(self._gate.own_step)
+        return self._guard.assumptions(self._gate.own_step, self._gate.masks)
 
     @property
     def guarantee(self) -> str:
@@ -118,7 +118,7 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         observation, info = gate.reset(seed=seed, options=options) or (None, {})
         if seed is not None:
             guard.seed(seed)
-        if gate.world is not self._world:
+        if gate.world is not self._world or self._enforcement.volatile:
             guard.tie, self._world = self._enforcement.tie(gate.world), gate.world
         shown = observation if self._read is None else self._read(self.env)
         info = guard.begin(gate.report, shown, info, self._foresee)

@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from dataclasses import replace
 from importlib import import_module
 from typing import NoReturn
 
@@ -30,6 +31,7 @@ COMMANDS = {
     "frontier": "give the paper's conditional bounds, from parameters or from a log",
 }
 INTERRUPTED = 130
+_SIGHTED = "this is for an agent that sees the state, and is no guarantee for the POMDP."
 
 
 class _Parser(argparse.ArgumentParser):
@@ -60,6 +62,8 @@ def _run(arguments: Sequence[str]) -> Outcome:
             options = command.parse_intermixed_args(arguments[1:])
             with redirect_stdout(sys.stderr), terminal.progress_bar():  # an environment may print
                 outcome: Outcome = module.run(options)
+            if getattr(options, "fully_observed", False):
+                return replace(outcome, warnings=[*outcome.warnings, _SIGHTED])
             return outcome
     parser.parse_args(arguments)
     raise InputError("the command comes first")

@@ -129,6 +129,7 @@ def load_model(options: argparse.Namespace, cut_off: bool = True, lazy: bool = F
     selections |= {"only_unsafe": options.only_unsafe, "cut_off": cut_off, "limits": limits_of(options), "lazy": lazy}
     with quietly():
         model = load(options.model, constants_of(options), **selections)
+    options.fully_observed = options.fully_observed and hasattr(model, "fully_observed")
     return getattr(model, "fully_observed", model) if options.fully_observed else model
 
 

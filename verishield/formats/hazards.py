@@ -1,10 +1,14 @@
 """What the source marks unsafe stays unsafe, and what the user names adds to it."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from verishield.errors import InputError
 from verishield.formats.selection import States
 from verishield.limits import Limits
+
+_PUNCTUATION = re.compile(r"[,;|\[\]{}()']")
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,10 @@ class Asked:
 
 def unsafe_labels(labels: Iterable[str]) -> list[str]:
     """The labels by which a source marks its hazards. As with a table's columns, letter case does not matter."""
-    return [name for name in labels if name.strip().casefold() == "unsafe"]
+    found = [name for name in labels if "unsafe" in map(str.strip, _PUNCTUATION.split(name.casefold()))]
+    if joined := [name for name in found if _PUNCTUATION.search(name)]:
+        raise InputError(f"the label {joined[0]!r:.60} is not the label unsafe; put only spaces between labels")
+    return found
 
 
 def either(*words: str | None) -> str | None:

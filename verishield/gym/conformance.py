@@ -36,8 +36,6 @@ class Conformance:
         """The first that an episode from these states can meet. A losing start is left to the reset that meets it."""
         queue, fresh = deque[tuple[Hashable, Tracker, int]](), [state for state in starts if state not in self.started]
         for state in fresh:
-            if state is None:
-                seeing(state, None)
             start = self.world.start(state)
             for observation in start.observations:
                 here = copy(self.scout)

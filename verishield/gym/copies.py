@@ -69,9 +69,12 @@ class Copies(Checkpoint):
         gates = {"step": partial(self._step_gate, core.step), "reset": partial(self._reset_gate, core.reset)}
         try:
             with Assigned(core, gates):
-                return call()
+                result = call()
         except StoppedError:
             return None
+        if not isinstance(result[-1], dict):
+            raise InputError("the shield needs info as a dict; put DictInfoToList outside it")
+        return result
 
     def _step_gate(self, step: Callable[[Any], Batch], actions: Any) -> Batch:
         if self._approved is None:

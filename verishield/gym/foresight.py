@@ -11,50 +11,46 @@ from gymnasium.vector import VectorObservationWrapper
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from verishield.gym.gate import Gate
-from verishield.gym.stack import layers
+from verishield.gym.stack import is_third_party, layers
 from verishield.gym.worlds import Assigned
 
 Foresee = Callable[[Any, Any], Any]
 """From a world's state, and the base environment's observation or None. It raises an error if it cannot tell."""
 
-_CONSTANT = frozenset({"action_space", "observation_space", "spec", "metadata"})
+_CONSTANT = frozenset({"env", "spec", "metadata", "_metadata", "_cached_spec"}).union(
+    f"{mark}{kind}_space" for mark in ("", "_") for kind in ("action", "observation")
+)
+
+
+class _Unknown:
+    """Stands for an attribute that does not follow from the state. Any use of it fails."""
+
+    def _fail(self, *_: object) -> Any:
+        raise LookupError
+
+    __bool__ = __eq__ = __hash__ = __repr__ = __getattr__ = _fail
 
 
 def through_reader(gate: Gate, read: Callable[[Any], Any], state: Any, _observation: Any) -> Any:
-    """What the user's function gives. That cannot be told if it reads more than the base environment's state."""
-    holder, values = gate.world.holding(gate.core, state)
-    with Assigned(holder, values):
-        return read(_Restricted(gate.env, gate.core, gate.world.attributes.union(values)))
+    """What the user's function gives. That cannot be told if it reads more than the base environment's state.
 
-
-class _Restricted:
-    """A layer of the environment, with only the attributes that follow from the state."""
-
-    def __init__(self, layer: Any, core: object, names: frozenset[str]) -> None:
-        self.__layer, self.__core, self.__names = layer, core, names
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return type(self.__layer)
-
-    def get_wrapper_attr(self, name: str) -> Any:
-        layer = next(x for x in (*layers(self.__layer), self.__core) if hasattr(x, name))
-        return getattr(_Restricted(layer, self.__core, self.__names), name)
-
-    def __getattr__(self, name: str) -> Any:
-        value = getattr(self.__layer, name)
-        if name in ("env", "unwrapped"):
-            return _Restricted(value, self.__core, self.__names)
-        if name not in _CONSTANT and (self.__layer is not self.__core or name not in self.__names):
-            raise LookupError(name)
-        return value
+    Meanwhile all other attributes are unusable, whether it gets at them through its argument or in another way.
+    """
+    (holder, values), unknown = gate.world.holding(gate.core, state), _Unknown()
+    kept = [(layer, _CONSTANT) for layer in layers(gate.env, gate.core)] + [
+        (gate.core, _CONSTANT | gate.world.attributes)
+    ]
+    with ExitStack() as stack:
+        for layer, names in kept:
+            stack.enter_context(Assigned(layer, dict.fromkeys(vars(layer).keys() - names, unknown)))
+        stack.enter_context(Assigned(holder, values))
+        return read(gate.env)
 
 
 class Observer:
     """Puts observations through copies of the wrappers, since those may keep statistics.
 
-    A wrapper that has a `step` of its own is supposed to change nothing, unless it has another space. The real
-    observations are held to what was foreseen.
+    Nothing is foreseen through a `step` or `reset` that the user wrote. The real observations are held to the rest.
     """
 
     def __init__(self) -> None:
@@ -65,6 +61,8 @@ class Observer:
 
     def of_copy(self, gate: Gate, state: Any, observation: Any) -> Any:
         """The observation of one environment."""
+        if gate.subclassed:
+            raise LookupError(type(gate.core).__name__)
         with ExitStack() as stack:
             stack.enter_context(Assigned(gate.core, {"_np_random": np.random.default_rng(0)}))
             with suppress(LookupError):
@@ -75,6 +73,8 @@ class Observer:
     def through(self, wrappers: list[Any], observation: Any) -> Any:
         """One copy's observation, after wrappers that are listed outermost first."""
         for layer in reversed(wrappers):
+            if not is_third_party(layer.step) or not is_third_party(layer.reset):
+                raise LookupError(type(layer).__name__)
             if isinstance(layer, ObservationWrapper):
                 observation = self._twin(layer).observation(observation)
             elif isinstance(layer, VectorObservationWrapper):

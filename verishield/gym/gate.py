@@ -7,6 +7,7 @@ It is in place only while a step or a reset runs, so the user's environment is l
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
+from inspect import ismethod
 from operator import index
 from typing import Any, NamedTuple
 
@@ -90,8 +91,10 @@ class Gate(Checkpoint):
         self.world: World = world_of(core, just_reset) if self.modelled is None else described(self.modelled)
         self.core, self._stack, self._patch, between = core, stack, None, layers(self.env, core)
         known: Any = self.world.stepper
-        self._subclassed = known is not None and not self.world.unread and type(core).step is not known.step
-        self._plain = not self._subclassed and all(map(is_plain, between))
+        self.subclassed = known is not None and not self.world.unread and type(core).step is not known.step
+        self._plain = not self.subclassed and all(map(is_plain, between))
+        self._kept = [(w, n) for w in between for n, x in vars(w).items() if ismethod(x) and x == core.step]
+        """Where a wrapper keeps the base environment's `step`, and so would go round the gate."""
         holder = next((layer for layer in stack if hasattr(layer, "action_masks")), None)
         self._masker: Any = holder if callable(getattr(holder, "action_masks", None)) else None
         changer = next(filter(changes_actions, between), None)
@@ -101,7 +104,12 @@ class Gate(Checkpoint):
     @property
     def own_step(self) -> bool:
         """Whether the environment's `step` is other than the one that is known to follow its world."""
-        return self.world.stepper is None or self._subclassed or "step" in vars(self.core)
+        return self.world.stepper is None or self.subclassed or "step" in vars(self.core)
+
+    @property
+    def masks(self) -> bool:
+        """Whether the environment has `action_masks`, other than one of our models' own."""
+        return self._masker is not None and not (self._masker is self.core and self.world.mdp is not None)
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]] | None:
         """The start as the outermost wrapper gives it, or None if one was stopped from taking a step of its own."""
@@ -158,6 +166,8 @@ class Gate(Checkpoint):
         if earlier is not None or self._patch is None or self._patch.stands_for_own:
             self._patch = _Patch(self._enter, core, "step")
         own["step"] = self._patch
+        for wrapper, name in self._kept:
+            setattr(wrapper, name, self._patch)
         try:
             if self.modelled is None and self.env.unwrapped is not core:
                 self._stop("replaces the environment within an episode")
@@ -166,6 +176,8 @@ class Gate(Checkpoint):
             return None
         finally:
             own["step"] = earlier
+            for wrapper, name in self._kept:
+                setattr(wrapper, name, self._patch.method)
             if earlier is None:
                 del own["step"]
         if self._result is None:
@@ -181,7 +193,7 @@ class Gate(Checkpoint):
             return step(action)
         self._inside = True
         try:
-            result = self._through_subclass(step, action) if self._subclassed else self._pass(step, action)
+            result = self._through_subclass(step, action) if self.subclassed else self._pass(step, action)
         finally:
             self._inside = False
         return self._truncated(result) if self.steps == self.horizon else result

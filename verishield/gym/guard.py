@@ -16,6 +16,7 @@ from verishield.gym.gate import Report
 from verishield.gym.options import Rules, read_shares
 from verishield.gym.tie import Tie
 from verishield.shields.episode import own_stream
+from verishield.shields.reach_avoid import ReachAvoidShield
 from verishield.shields.tracking.base import Memo, MismatchError, Offer, draw
 
 _ADVICE = 'The guarantee is void; on_mismatch="continue" carries on with the least risky actions'
@@ -30,6 +31,9 @@ class Tally:
     failed_at: int | None = None
     """The number of steps up to the first unsafe one."""
     left_model: bool = False
+    reached: bool = False
+    renewed: bool = False
+    """Whether a wrapper outside began another episode, which ended the tally."""
     uncounted: bool = False
     """Whether there was a step of which nobody knows if it was safe."""
 
@@ -49,7 +53,7 @@ class Guard:
         self.step, self.last_step, self.earlier_steps = 0, 0, 0
         """No step is taken once `step` is `last_step`, as before the first reset."""
         self.proposed = self.executed = 0
-        self.left_model = self._wary = self._over = False
+        self.left_model = self._wary = self._over = self._masked = False
         self.interference: str | None = None
         """What a wrapper was once let do between the shield and the environment. It may do so again."""
         self.tally: Tally | None = None
@@ -84,6 +88,11 @@ class Guard:
         """Why no episode has a guarantee, if that is so."""
         return self.interference or self._misfit(self.tie.difference)
 
+    def assumptions(self, own_step: bool, masks: bool = False) -> tuple[str, ...]:
+        """What the guarantee rests on that was not checked."""
+        masked = (masks or self._masked) and isinstance(self.tie.shield, ReachAvoidShield)
+        return *self.tie.assumptions(own_step), *["the environment's own mask leaves a way to the goal"] * masked
+
     def guarantee(self, assumptions: Sequence[str]) -> str:
         """What is promised of each episode, in words."""
         if self.void:
@@ -95,6 +104,8 @@ class Guard:
     def begin(self, report: Report, shown: Any, info: Mapping[str, Any], foresee: Foresee) -> dict[str, Any]:
         """Start an episode, and give `info` with what the shield says of it."""
         self.halt()
+        if self.tally is not None and self.tally.steps:
+            self.tally.renewed, self.tally = True, None
         if report.fault:
             self.interfered(f"reset: {report.fault}")
         tie = self.tie
@@ -158,7 +169,12 @@ class Guard:
             self.mismatch(
                 f"{where}: the episode has ended in {self._name()}, and the model says nothing of what follows"
             )
-        elif tie.unforeseen and self.tracker.budget is None and not self.mixes and tie.threatens(state, self.executed):
+        elif (
+            (tie.unforeseen or tie.doubtful)
+            and self.tracker.budget is None
+            and not self.mixes
+            and tie.threatens(state, self.executed)
+        ):
             step = f"from state {tie.world.name(state)} by action {self.tracker.interface.actions[self.executed]}"
             self.mismatch(f"{where}: {step}, the environment can be unsafe ({tie.world.hazards}) and the model cannot")
 
@@ -199,7 +215,7 @@ class Guard:
             tracker.give_up()
         offer = tracker.offer
         self._over = over = offer.ended or (ended and not unsafe and not self.tie.world.unread)
-        self._wary = over or self.tie.unforeseen
+        self._wary = over or self.tie.unforeseen or self.tie.doubtful
         self.offer = offer = self._combined(offer, info["action_mask"]) if "action_mask" in info else offer
         told["action_mask"], told["guaranteed"] = offer.mask.copy(), tracker.guaranteed
         if unsafe is not None:
@@ -208,7 +224,7 @@ class Guard:
             told["budget"] = tracker.budget
         if (tally := self.tally) is not None:
             tally.failed_at = tally.steps if unsafe and tally.failed_at is None else tally.failed_at
-            tally.uncounted |= "unsafe" not in told
+            tally.uncounted, tally.reached = tally.uncounted or "unsafe" not in told, tracker.reached
         return told
 
     def _combined(self, offer: Offer, own: Any) -> Offer:
@@ -221,6 +237,7 @@ class Guard:
         if own.size != len(actions) or own.dtype.kind not in "biuf":
             raise InputError(f"the environment's action_mask must have a flag for each of its {len(actions)} actions")
         kept = {action for action, flag in zip(actions, own.ravel().tolist(), strict=True) if flag}
+        self._masked |= self.tie.world.mdp is None or not kept.issuperset(offer.allowed)
         if not (allowed := [action for action in offer.allowed if action in kept]):
             return self._narrowed.keep(key, offer)
         safest = [action for action in offer.safest if action in kept]

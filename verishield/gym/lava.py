@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 from verishield.formats.cautions import quietly
@@ -29,7 +30,7 @@ class Layout(World):
 
     hazards = "lava"
     goal, shows_state = "goal", True
-    attributes = frozenset({"agent_pos", "agent_dir", "front_pos", "dir_vec", "grid", "width", "height", "carrying"})
+    attributes = frozenset({"agent_pos", "agent_dir", "grid", "width", "height", "carrying"})
 
     def __init__(self, core: Any, drawn: bool) -> None:
         self.stepper, self.drawn = minigrid_class(core), drawn
@@ -67,6 +68,10 @@ class Layout(World):
         """Whether it stands on a goal."""
         return self._cell(state) == "goal"
 
+    @property
+    def names(self) -> Sequence[Hashable]:
+        return list(product(range(self.width), range(len(self.cells) // self.width), range(4)))
+
     def starts(self) -> Sequence[Hashable]:
         return [self.first] * self.drawn
 
@@ -85,8 +90,8 @@ class Layout(World):
 
     def governs(self, core: Any, state: Pose, action: int) -> bool:
         x, y, facing = state
-        x, y = x + _AHEAD[facing][0], y + _AHEAD[facing][1]
-        return getattr(core.grid.get(x, y), "type", None) == self._cell((x, y, facing))
+        cells = (x, y), (x + _AHEAD[facing][0], y + _AHEAD[facing][1])
+        return all(getattr(core.grid.get(*cell), "type", None) == self._cell((*cell, facing)) for cell in cells)
 
     def state_of(self, core: Any, observation: Any) -> Pose:
         return int(core.agent_pos[0]), int(core.agent_pos[1]), int(core.agent_dir)

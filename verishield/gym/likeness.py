@@ -27,6 +27,8 @@ class Terms:
     reads: bool
     """Whether a function of the user's gives the model's state, or its observation."""
     selections: Mapping[str, Any]
+    steadiness: str | None = None
+    """What is assumed of the functions that name states."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,7 @@
 """The world of an environment that runs one of our own models."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ class ModelWorld(World):
 
     mdp: MDP
     shows_state = True
-    attributes = frozenset({"index", "state", "mdp", "dynamics", "action_names", "action_masks"})
+    attributes = frozenset({"index", "mdp", "pomdp", "hidden", "dynamics", "action_names"})
 
     def __init__(self, core: ModelEnv | ModelVectorEnv | POMDPEnv) -> None:
         super().__init__(None)
@@ -42,6 +43,10 @@ class ModelWorld(World):
 
     def model(self, cut_off: bool = True) -> MDP | POMDP:
         return self.pomdp or self.mdp
+
+    @cached_property
+    def names(self) -> Sequence[Hashable]:
+        return list(map(self.name, range(self.mdp.states)))
 
     def starts(self) -> Sequence[Hashable]:
         return self.mdp.initial.tolist()  # type: ignore[no-any-return]

@@ -8,6 +8,7 @@ from gymnasium.vector import VectorWrapper
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from verishield.errors import InputError
+from verishield.gym.environment import ModelEnv
 
 OUTSIDE = "Put such a wrapper outside the shield, or name it in modelled= if the model describes it too"
 
@@ -53,6 +54,20 @@ def changes_actions(wrapper: object) -> bool:
 def is_plain(wrapper: object) -> bool:
     """Whether this is one that `gymnasium.make` adds, which hands on actions, observations and rewards as they are."""
     return type(wrapper) in (TimeLimit, OrderEnforcing, PassiveEnvChecker) and "step" not in vars(wrapper)
+
+
+def is_third_party(method: object) -> bool:
+    """Whether a method is one of Gymnasium's, MiniGrid's or Stable-Baselines3's own."""
+    return str(getattr(method, "__module__", "")).partition(".")[0] in ("gymnasium", "minigrid", "stable_baselines3")
+
+
+def time_limit(env: Any) -> int | None:
+    """The step after which every episode is truncated, if that can be seen."""
+    core = env.unwrapped
+    limits: list[int | None] = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, TimeLimit)]
+    limits += [getattr(core, "max_steps", None)] if is_third_party(type(core).step) else []
+    limits += [core.dynamics.max_episode_steps] if isinstance(core, ModelEnv) else []
+    return min(filter(None, limits), default=None)
 
 
 def _suspects(env: Any, core: object) -> str:

@@ -64,9 +64,7 @@ class _Roles:
 class Table(World):
     """A copy of `P`, with the starts, and with the hazards and the goal of an environment that has its own."""
 
-    attributes = frozenset(
-        {"P", "desc", "nrow", "ncol", "shape", "nS", "nA", "locs", "max_row", "max_col", "encode", "decode"}
-    )
+    attributes = frozenset({"P", "desc", "nrow", "ncol", "shape", "nS", "nA", "locs", "max_row", "max_col"})
 
     def __init__(self, core: Any) -> None:
         self.source, self.table, self._identity = source_of(core), _copied(core.P), id(core.P)
@@ -87,6 +85,8 @@ class Table(World):
         self._chosen: list[tuple[int, str, States]] = []
         self._added: States = None
         """The user's hazard, if it is besides the environment's own."""
+        self._live: Callable[..., object] | None = None
+        """The user's function on states, which is asked again about each step that is taken."""
         self._holder = "s" if self.stepper else None
         if self.stepper is None and (fault := self._malformed()):
             self.unread, self.shows_state = fault, False
@@ -120,10 +120,22 @@ class Table(World):
         return hash(self._rest)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_roles"}
+        return {name: value for name, value in vars(self).items() if name not in ("_roles", "steps")}
+
+    @property
+    def names(self) -> Sequence[Hashable]:
+        return self.states
+
+    @cached_property
+    def steps(self) -> list[tuple[Hashable, Hashable, Hashable, float]]:
+        """Each transition, as a predicate takes it."""
+        rows = ((state, self._entries(state, self.table[state])) for state in self.states)
+        return [(state, action, successor, paid) for state, row in rows for action, _, successor, paid, _ in row]
 
     def judged(self, selections: Mapping[str, Any]) -> Self:
         world, only = copy(self), selections.get("only_unsafe")
+        if selections.get("initial") is not None:
+            world._initial = Selector(self.source, self.states).distribution(selections["initial"])
         selections = {
             role: settled(f"{self.source}: {role}", selections.get(role)) for role in ("unsafe", "goal", "terminal")
         }
@@ -135,7 +147,8 @@ class Table(World):
         world.hazards, world._added = either(own_words if adds else None, words), given if adds else None
         world._chosen = [(UNSAFE, "unsafe", given), (GOAL, "goal", goal)]
         world._chosen += [(TERMINAL, "terminal", selections.get("terminal")), *[(UNSAFE, "unsafe", own)] * adds]
-        world.harms_on_entry = not any(_takes_steps(self.source, given) for _, _, given in world._chosen)
+        world.harms_on_entry = not any(callable(given) for _, _, given in world._chosen)
+        world._live = given if callable(given) and not takes_steps(self.source, given) else None
         return world
 
     def _selected(self, role: str, selections: Mapping[str, Any] | None) -> tuple[States, str | None]:
@@ -149,7 +162,7 @@ class Table(World):
     def _roles(self) -> _Roles:
         selector, marks, tests = Selector(self.source, self.states), np.zeros(len(self.states), int), []
         for mark, role, given in self._chosen:
-            if _takes_steps(self.source, given):
+            if takes_steps(self.source, given):
                 tests.append((mark, given))
             else:
                 marks |= mark * selector.mask(role, given)
@@ -173,7 +186,7 @@ class Table(World):
 
     def _is_met(self, hazard: States, reached: Collection[Hashable]) -> bool:
         """Whether a selection has one of these states, or a step from one of them."""
-        if not _takes_steps(self.source, hazard):
+        if not takes_steps(self.source, hazard):
             chosen = np.flatnonzero(Selector(self.source, self.states).mask("unsafe", hazard)).tolist()
             return any(self.states[place] in reached for place in chosen)
         steps = ((state, *entry) for state in reached for entry in self._entries(state, self.table[state]))
@@ -206,7 +219,7 @@ class Table(World):
         if self.hazards is None or state is None or successor is None:
             return None
         roles = self._roles
-        marks = roles.of_state[successor]
+        marks = roles.of_state[successor] | UNSAFE * bool(self._live and self._live(successor))
         return (marks | roles.of_step(state, action, successor, reward) if roles.tests else marks) & UNSAFE > 0
 
     def describes(self, core: Any) -> bool:
@@ -218,6 +231,8 @@ class Table(World):
         return _same(core.P, self.table)
 
     def governs(self, core: Any, state: Hashable, action: int) -> bool:
+        if self._rest[1] is not None and not self._has_its_cells(core, state, action):
+            return False
         try:
             if core.P[state][action] == self.table[state][action]:
                 return True
@@ -229,8 +244,17 @@ class Table(World):
 
     def is_ready(self, core: Any, observation: Any, state: Hashable, action: int) -> bool:
         if self.stepper is not None and state is not None:  # Gymnasium's own steps are so quick that a call is felt
-            return bool(core.s == state and core.P[state][action] == self.table[state][action])
+            ready = core.s == state and core.P[state][action] == self.table[state][action]
+            return bool(ready and (self._rest[1] is None or self._has_its_cells(core, state, action)))
         return super().is_ready(core, observation, state, action)
+
+    def _has_its_cells(self, core: Any, state: Hashable, action: int) -> bool:
+        """A lake's hazards are read from its map. Of a large one, only the cells that the step can enter count."""
+        cells: Any = self._rest[1]
+        now = core.desc if type(core.desc) is np.ndarray else np.asarray(core.desc, "c")
+        if self.size <= COMPARED_AT_RESET:
+            return bool(now.tobytes() == cells)
+        return all(now.flat[outcome[1]] == cells[outcome[1] : outcome[1] + 1] for outcome in self.table[state][action])
 
     def entered(self, core: Any, observation: Any) -> Hashable:
         """An attribute is taken to hold the state for as long as it agrees with the observation."""
@@ -284,7 +308,7 @@ def _initial(core: Any) -> Any:
 
 def _besides_table(core: Any) -> tuple[object, ...]:
     """All else that the model is read from."""
-    initial, cells = _initial(core), np.asarray(core.desc).tobytes() if isinstance(core, FrozenLakeEnv) else None
+    initial, cells = _initial(core), np.asarray(core.desc, "c").tobytes() if isinstance(core, FrozenLakeEnv) else None
     return None if initial is None else np.asarray(initial, float).tobytes(), cells, _fickle(core)
 
 
@@ -300,18 +324,22 @@ def _defaults(core: Any) -> dict[str, tuple[States, list[str]]]:
         cells = np.ravel(np.asarray(core.desc, "c"))
         return {"unsafe": (cells == b"H", ["unsafe", "hole"]), "goal": (cells == b"G", ["goal"])}
     if isinstance(core, CliffWalkingEnv):
-        return {"unsafe": (partial(_pays, -100), ["unsafe", "cliff"]), "goal": (len(core.P) - 1, ["goal"])}
+        return {"unsafe": (_falls, ["unsafe", "cliff"]), "goal": (len(core.P) - 1, ["goal"])}
     if isinstance(core, TaxiEnv):
         illegal, delivered = partial(_pays, -10), partial(_pays, 20)
         return {"unsafe": (illegal, ["unsafe", "illegal"]), "goal": (delivered, ["goal", "delivered"])}
     return {}
 
 
+def _falls(_state: object, _action: object, _successor: object, reward: float) -> bool:
+    return reward <= -100
+
+
 def _pays(amount: float, _state: object, _action: object, _successor: object, reward: float) -> bool:
     return reward == amount
 
 
-def _takes_steps(source: str, given: States) -> bool:
+def takes_steps(source: str, given: States) -> bool:
     """Whether this is a predicate on transitions. One that a state alone satisfies is on states."""
     if not callable(given):
         return False

@@ -12,7 +12,7 @@ from verishield.gym.foresight import Foresee
 from verishield.gym.likeness import Likeness, Terms
 from verishield.gym.sight import frozen
 from verishield.gym.table_world import Table
-from verishield.gym.worlds import World
+from verishield.gym.worlds import Outcome, World
 from verishield.model.pomdp import POMDP
 from verishield.model.product import Product
 from verishield.shields.base import Shield
@@ -44,7 +44,9 @@ class Tie:
         self.unforeseen = False
         """Whether the world could not be compared, since it is not known what the shield is shown in each state."""
         self._foreseen: dict[Hashable, Hashable] = {}
-        self._threats: Memo[Hashable, bool] = Memo()
+        self.doubtful = callable(terms.selections.get("unsafe"))
+        """Whether a hazard can move within an episode."""
+        self._rows: Memo[Hashable, Sequence[Outcome]] = Memo()
         self._conformance: Conformance | None = None
         self._odds: bool | None = None
         self._looked = False
@@ -91,12 +93,25 @@ class Tie:
         if not self._is_the_model(foresee):
             self._conformance = self._searcher(self.tracker.scout())
             self._search(self._conformance, self.world.starts(), foresee)
+        if self.difference and self.by_state and not self.terms.reads and not self.likeness.same_graph:
+            self._try_observations(foresee)
         self._looked = running or not self.unforeseen
         return self.difference
 
+    def _try_observations(self, foresee: Foresee) -> None:
+        """A model that does not fit the world's states may be one of what the wrappers show of them."""
+        difference, self.difference = self.difference, None
+        self._read(by_state=False)
+        self._search(self._searcher(self.tracker.scout()), self.world.starts(), foresee)
+        if self.difference or self.unforeseen:
+            self.difference, self.unforeseen, self._conformance = difference, False, None
+            self._read(by_state=True)
+
     def look_from(self, start: Any, foresee: Foresee) -> str | None:
         """The same from the start of an episode, which need not be one of the world's own."""
-        if self._conformance is not None and start not in self._conformance.started:
+        if self._conformance is not None and start is None:
+            self.unforeseen = True
+        elif self._conformance is not None and start not in self._conformance.started:
             self._search(self._conformance, [start], foresee)
         return self.difference
 
@@ -143,8 +158,6 @@ class Tie:
         self._looked = looked
 
     def _seeing(self, foresee: Foresee, state: Hashable, observation: Any) -> Hashable:
-        if state is None:
-            raise _UnforeseenError
         if self.by_state:
             return state
         if observation is not None or (seen := self._foreseen.get(state)) is None:
@@ -175,19 +188,19 @@ class Tie:
         """Whether a step can meet one of the world's hazards."""
         if state is None or self.world.unread:
             return False
-        if (key := (state, action)) not in self._threats:
-            self._threats.keep(key, any(outcome.unsafe for outcome in self.world.outcomes(state, action)))
-        return self._threats[key]
+        outcomes = self._rows.get(key := (state, action)) or self._rows.keep(key, self.world.outcomes(state, action))
+        return any(self.world.harm(state, action, outcome.state, outcome.reward) for outcome in outcomes)
 
     def assumptions(self, own_step: bool) -> tuple[str, ...]:
         """What the guarantee rests on that was not checked."""
         as_modelled = "the environment behaves as the model says, since"
+        steadiness = [self.terms.steadiness] if self.terms.steadiness else []
         if self.world.unread:
-            return (f"{as_modelled} no model can be read from it",)
+            return (f"{as_modelled} no model can be read from it", *steadiness)
         unmatched = isinstance(self.shield, BeliefShield) and not self.witnessed
         found = {
             "the environment's own step does what its table, layout or model says": own_step,
             f"{as_modelled} what the shield is shown does not follow from its state alone": self.unforeseen,
             f"{as_modelled} only its observations and its own hazards could be compared": unmatched,
         }
-        return tuple(assumption for assumption, needed in found.items() if needed)
+        return (*(assumption for assumption, needed in found.items() if needed), *steadiness)

@@ -40,7 +40,7 @@ class World:
     attributes: frozenset[str] = frozenset()
     """Those of the base environment that are constant, or follow from its state."""
     harms_on_entry = True
-    """Whether a step's hazard depends on nothing but the state that it enters."""
+    """Whether a step's hazard is fixed by the state that it enters."""
     shows_state = False
     """Whether a model's states are by default this world's own, rather than the observations."""
     action_names: Sequence[Hashable] | None = None
@@ -64,6 +64,11 @@ class World:
     def model(self, cut_off: bool = True) -> MDP | POMDP:
         """The part that episodes can reach. Without `cut_off`, nothing need be unsafe."""
         raise InputError(str(self.unread))
+
+    @property
+    def names(self) -> Sequence[Hashable]:
+        """Those of all its states."""
+        return ()
 
     def starts(self) -> Sequence[Hashable]:
         """The states in which a plain reset can start, as far as they are known."""

@@ -92,3 +92,4 @@ def _python(variables: Sequence[Variable], region: Term, rules: Rules) -> str:
 
 
 LANGUAGES = {"prism": _prism, "smtlib": _smtlib, "python": _python}
+COMMENTS = {"prism": "//", "smtlib": ";", "python": "#"}

@@ -13,6 +13,7 @@ from verishield.errors import InputError
 from verishield.files import StrPath
 from verishield.model.arrays import Floats, Ints, owners
 from verishield.model.expectation import NEGLIGIBLE, choice_bounds
+from verishield.model.mdp import MDP
 from verishield.numerals import fraction_text, text_above, text_below
 from verishield.shields.base import Certified
 from verishield.shields.sure import WINNING
@@ -147,5 +148,6 @@ class RiskBounds(Certified):
 
     def __repr__(self) -> str:
         asked = self.origin.specification
-        claim = f"P({self.event()}) is at best {self}{asked.caveat}{asked.meaning}"
+        least = f"is at best {self}" if isinstance(self.origin, MDP) else "is bounded for each state"
+        claim = f"P({self.event()}) {least}{asked.caveat}{asked.meaning}"
         return f"<RiskBounds: {claim}, {'' if self.verified else 'not '}verified>"

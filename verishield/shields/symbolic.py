@@ -193,7 +193,8 @@ class SymbolicShield(Shield):
         """The region and the rules as "prism" formulas, "smtlib" definitions, or a "python" module."""
         if language not in exports.LANGUAGES:
             raise InputError(f"a shield is exported as one of {', '.join(exports.LANGUAGES)}, not {language!r}")
-        return exports.LANGUAGES[language](self.variables, self.region, self.rules)
+        hazard = f"{exports.COMMENTS[language]} Unsafe: {self.origin.specification.unsafe!a}\n"
+        return hazard + exports.LANGUAGES[language](self.variables, self.region, self.rules)
 
     def stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
         parts = [self.region, self.domain, *self.rules.values(), *(term for layer in self.layers for term in layer)]

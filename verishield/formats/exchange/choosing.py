@@ -14,7 +14,7 @@ from verishield.formats.selection import Selector, States, describe
 from verishield.model.arrays import Floats, Mask
 from verishield.model.layout import Layout
 from verishield.model.mdp import MDP, Specification
-from verishield.model.names import STAY, Listed, Names, Numbered, idle, some
+from verishield.model.names import HIDDEN_END, HIDDEN_GOAL, STAY, Listed, Names, Numbered, idle, some
 from verishield.model.rationals import Rationals
 
 
@@ -65,13 +65,28 @@ class Chooser:
         """
         named, words = self.mask("unsafe", given), describe(given)
         self.notes.extend(() if named.any() else idle(words))
-        unsafe = named
+        unsafe, labelled = named, np.zeros(self.count, bool)
         for name in reversed(unsafe_labels(self.labels)):
+            labelled |= self.labels[name]
             own = self.labels[name] if with_labelled else self.labels[name] & cut
             if (own & ~named).any() or (with_labelled and given is None):
                 part = "" if np.array_equal(own, self.labels[name]) else " where the file is cut off"
                 unsafe, words = unsafe | own, either(f'"{name}"{part}', words)
+        self._require_endings(named & ~labelled)
         return unsafe, words
+
+    def _require_endings(self, added: Mask) -> None:
+        """A file that was written with a hidden ending has forgotten in which states those episodes end."""
+        if not added.any():
+            return
+        own = self.names.names if isinstance(self.names, Listed) else getattr(self.names, "hidden", ())
+        ends = [self.count - len(own) + own.index(name) for name in (HIDDEN_END, HIDDEN_GOAL) if name in own]
+        if lost := [state for state in ends if not added[state]]:
+            raise InputError(
+                f"{self.source}: some transitions lead to {self.names[lost[0]]}, and the file does not say in which "
+                "state they end, so a further hazard could be missed; name it where the file was made, with convert "
+                "or learn"
+            )
 
     def start(self, given: Any, labelled: Mask | None, shares: Floats | None = None) -> Floats:
         """The initial distribution: the file's own, unless one is given."""

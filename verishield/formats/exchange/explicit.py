@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -74,6 +75,17 @@ class Explicit:
             states = slice(first, min(first + size, self.states))
             choices = slice(*self.choice_start[[states.start, states.stop]].tolist())
             yield states, choices, slice(*self.branch_start[[choices.start, choices.stop]].tolist())
+
+
+def at_most_one(model: Explicit) -> Explicit:
+    """The upper ends of merged intervals can add up to more than 1, which says no more than 1 does."""
+    weights = model.weights
+    above = [code for code in np.flatnonzero(weights.nearest >= 1).tolist() if weights[code] > 1]
+    if model.upper is None or not above:
+        return model
+    upper = np.where(np.isin(model.upper, above), len(weights), model.upper).astype(np.int32)
+    weights, codes = weights.followed_by(Rationals.of([Fraction(1)])).compacted(np.r_[model.weight, upper])
+    return replace(model, weight=codes[: len(upper)], upper=codes[len(upper) :], weights=weights)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from verishield.errors import InputError
-from verishield.formats.exchange.explicit import INIT, Explicit
+from verishield.formats.exchange.explicit import INIT, Explicit, at_most_one
 from verishield.formats.hazards import unsafe_labels
 from verishield.limits import Limits
 from verishield.model.arrays import Floats, Ints, Mask, owners, positions, row_any, row_sums, starts
@@ -53,7 +53,9 @@ def from_model(mdp: MDP, permitted: Mask | None, notes: list[str]) -> Explicit:
         return _normalised(model)
     if len(given.modes) > 1:
         raise InputError(f"{model.source}: no file format holds a model with modes; save each mode's model by itself")
-    return replace(model, weight=given.low[0, branches], upper=given.high[0, branches], weights=given.values)
+    return at_most_one(
+        replace(model, weight=given.low[0, branches], upper=given.high[0, branches], weights=given.values)
+    )
 
 
 def _rewards(mdp: MDP, name: str, branches: Ints) -> Floats:

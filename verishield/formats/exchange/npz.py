@@ -11,7 +11,7 @@ import numpy as np
 
 from verishield.errors import InputError
 from verishield.files import replacing
-from verishield.formats.exchange.explicit import Explicit, checked_indices, checked_starts, spread
+from verishield.formats.exchange.explicit import Explicit, at_most_one, checked_indices, checked_starts, spread
 from verishield.formats.exchange.extras import extras_of, tokens, with_extras
 from verishield.formats.exchange.variables import valuations
 from verishield.formats.hazards import Asked
@@ -92,7 +92,7 @@ def _read_rows(path: str, arrays: Any, limits: Limits) -> Explicit:
     )
     named = zip(map(str, header["rewards"]), rewards, strict=True)
     sources = {name: partial(spread, model, None, None, values) for name, values in named}
-    return with_extras(replace(model, rewards=sources), header["extras"])
+    return with_extras(at_most_one(replace(model, rewards=sources)), header["extras"])
 
 
 def _weights(arrays: Any, exact: Mapping[str, str]) -> Rationals:

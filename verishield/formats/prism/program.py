@@ -81,13 +81,26 @@ class Program:
 
     def bare_label(self, text: str) -> str | None:
         """The label whose name is all that the text says, if there is one."""
-        return next((name for name in (text.strip(), without_comments(text)) if name in self.labels), None)
+        name = next((name for name in (text.strip(), without_comments(text)) if name in self.labels), None)
+        other = self.scope.known.get(name or "")
+        if name is not None and other is not None and other.type == BOOL and not _alike(other, self.labels[name]):
+            raise InputError(
+                f'{self.source}: {name} is a label, and names something else too; write "{name}" or ({name})'
+            )
+        return name
 
     def question(self, role: str, text: str) -> Expression:
         """A Boolean expression over the variables, formulas and labels. A label's bare name stands for the label."""
         if (label := self.bare_label(text)) is not None:
             return self.labels[label]
         return self.scope.typed(Parser(self.scope.tokens, role, text).whole_expression(), BOOL, role)
+
+
+def _alike(left: Expression, right: Expression) -> bool:
+    if left is right:
+        return True
+    same = (left.op, left.value, len(left.operands)) == (right.op, right.value, len(right.operands))
+    return same and all(map(_alike, left.operands, right.operands))
 
 
 def read_program(source: str, text: str, constants: Mapping[str, object]) -> Program:
