@@ -73,7 +73,7 @@ class Observer:
     def through(self, wrappers: list[Any], observation: Any) -> Any:
         """One copy's observation, after wrappers that are listed outermost first."""
         for layer in reversed(wrappers):
-            if not is_third_party(layer.step) or not is_third_party(layer.reset):
+            if not is_third_party(type(layer).step) or not is_third_party(type(layer).reset):
                 raise LookupError(type(layer).__name__)
             if isinstance(layer, ObservationWrapper):
                 observation = self._twin(layer).observation(observation)
