@@ -9,6 +9,7 @@ import pytest
 from gymnasium.spaces import Discrete
 
 import verishield as vs
+from verishield.gym.likeness import Likeness
 
 STATES, ACTIONS, PIT, GOAL = 7, 2, 5, 6
 
@@ -71,3 +72,32 @@ def test_refusal_agrees_with_brute_force(options, as_model):
         assert accepted == fits or (absorbed and not accepted), seed  # ModelEnv ends an episode that cannot move
         verdicts[accepted] += 1
     assert min(verdicts[True], verdicts[False]) > 10
+
+
+def test_the_shortcut_for_models_never_accepts_what_the_search_refuses(monkeypatch):
+    shortcut, verdicts = Likeness.embeds, Counter()
+
+    def accepts(theirs, shield, embeds):
+        monkeypatch.setattr(Likeness, "embeds", embeds)
+        try:
+            return bool(vs.ShieldWrapper(vs.ModelEnv(theirs), shield))
+        except vs.MismatchError:
+            return False
+
+    def counted(self, scout):
+        verdicts[found := shortcut(self, scout)] += 1
+        return found
+
+    for seed in range(400):
+        random = np.random.default_rng(seed)
+        rows = {(state, action): random_row(random) for state in range(PIT) for action in range(ACTIONS)}
+        live = rows | ({(int(random.integers(PIT)), 0): random_row(random)} if seed % 2 else {})
+        roles = [{"unsafe": {PIT, *random.choice([3, 4, PIT], 1).tolist()}, "goal": GOAL} for _ in range(2)]
+        roles[random.integers(2)] |= [{}, {}, {"goal": [2, GOAL]}, {"terminal": 2}][random.integers(4)]
+        ours, theirs = (vs.from_gymnasium(Tabled(t), **own) for t, own in zip((rows, live), roles, strict=True))
+        options = [{}, {"reach_avoid": True}, {"risk": 1}][seed % 3]
+        if seed % 5 == 0:
+            ours = vs.with_spec(ours, 'G (s=1 => X !"goal")')
+        shield = vs.synthesise(ours, **options)
+        assert accepts(theirs, shield, counted) == accepts(theirs, shield, lambda *_: False), seed
+    assert min(verdicts[True], verdicts[False]) > 20

@@ -9,13 +9,15 @@ import numpy as np
 
 from verishield.errors import InputError
 from verishield.formats.cautions import quietly
+from verishield.gym.embedding import admits, embeds, places
+from verishield.gym.model_world import ModelWorld
 from verishield.gym.worlds import Outcome, World
 from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
 from verishield.model.product import Product
 from verishield.model.programs import ProgramMDP
-from verishield.shields.tracking.scout import intervals_key, stray
+from verishield.shields.tracking.scout import Scout
 from verishield.shields.tracking.steps import Step, Steps
 
 
@@ -53,8 +55,8 @@ class Likeness:
     @cached_property
     def _theirs(self) -> MDP | None:
         """The world's own model, if it has the same states, actions, transitions, hazards and goal."""
-        world, ours, names = self.world, self._ours, self.world.action_names or self.terms.actions.keys()
-        if world.unread or list(map(str, self.terms.actions.values())) != list(map(str, names)):
+        world, ours = self.world, self._ours
+        if world.unread or not self._own_actions:
             return None
         if self.made:
             return ours
@@ -100,13 +102,24 @@ class Likeness:
         ours, theirs = self._ours, self._theirs
         if theirs is None or theirs is ours or ours.fingerprint == theirs.fingerprint:
             return self.same_graph
-        rows = {}
-        for branches in map(range, ours.branch_start[:-1].tolist(), ours.branch_start[1:].tolist()):
-            rows[intervals_key(ours, branches), theirs.weight[branches.start : branches.stop].tobytes()] = branches
-        return all(
-            stray(ours, branches, [theirs.weights[code] for code in theirs.weight[branches].tolist()]) is None
-            for branches in rows.values()
-        )
+        return admits(ours, np.arange(ours.choices), theirs, theirs.weight)
+
+    def embeds(self, scout: Scout) -> bool:
+        """Whether a world that runs another model is seen at once to fit all that a scout would try."""
+        world, ours, ruled = self.world, self._ours, self._ours is not self._whole
+        if not isinstance(world, ModelWorld) or isinstance(world.mdp, Product) or not self._own_actions:
+            return False
+        place = places(ours, world.mdp)
+        known = (place >= 0) & ~ours.unsafe[place]
+        if self._atoms and any((a[place] != b)[known].any() for a, b in zip(*self._atoms, strict=True)):
+            return False
+        choices = np.ones(ours.choices, bool) if ruled else scout.phases[0] | scout.phases[1]
+        return embeds(ours, choices, world.dynamics, place, ruled or scout.seeks_goal or scout.weighs, scout.weighs)
+
+    @property
+    def _own_actions(self) -> bool:
+        names = self.world.action_names or self.terms.actions.keys()
+        return list(map(str, self.terms.actions.values())) == list(map(str, names))
 
     @property
     def hangs_on_rewards(self) -> bool:

@@ -90,7 +90,7 @@ class Tie:
         self.unforeseen = False
         if self.terms.reads and not self.by_state and self._needs_no_reader(foresee):
             self._read(by_state=True)
-        if not self._is_the_model(foresee):
+        if not self._needs_no_search(foresee):
             self._conformance = self._searcher(self.tracker.scout())
             self._search(self._conformance, self.world.starts(), foresee)
         if self.difference and self.by_state and not self.terms.reads and not self.likeness.same_graph:
@@ -127,8 +127,8 @@ class Tie:
         except _UnforeseenError:
             return True
 
-    def _is_the_model(self, foresee: Foresee) -> bool:
-        """Whether no search is needed. If the world does not show its state, `state=` is trusted to give it."""
+    def _needs_no_search(self, foresee: Foresee) -> bool:
+        """Whether the world is seen at once to fit. If it does not show its state, `state=` is trusted to give it."""
         likeness, model = self.likeness, self.likeness.model
         if isinstance(model, POMDP):
             if self.terms.reads or not self.witnessed or not (likeness.same_sensor and likeness.same_labels):
@@ -139,7 +139,9 @@ class Tie:
             except _UnforeseenError:
                 return False
         direct = self.by_state or not self.world.shows_state
-        return direct and likeness.same_labels and (self.tracker.budget is None or likeness.same_odds)
+        if direct and likeness.same_labels and (self.tracker.budget is None or likeness.same_odds):
+            return True
+        return self.by_state and isinstance(scout := self.tracker.scout(), Scout) and likeness.embeds(scout)
 
     def _searcher(self, scout: Tracker) -> Conformance:
         if isinstance(scout, Scout):

@@ -91,10 +91,21 @@ class Valuations(Names):
 
     def find_all(self, names: Sequence[object]) -> list[int | None]:
         values = np.array([self.values_of(name) for name in names], np.int64).reshape(len(names), len(self.variables))
-        wanted = self._keys(pack_states(self.variables, values))
-        keys = self._keys(self.words)
+        return [None if index < 0 else index for index in self._places(values).tolist()]
+
+    def places_of(self, others: "Valuations") -> Ints:
+        """For each of some other states, the one of these that has its values, or -1."""
+        theirs, every = {v.name: v for v in others.variables}, np.arange(len(others.words))
+        if theirs.keys() != set(self._names) or not theirs:
+            return np.full(len(every), -1)
+        values = np.stack([others.column(theirs[name], every) for name in self._names], axis=1)
+        inside = np.clip(values, [v.low for v in self.variables], [v.high for v in self.variables])
+        return np.where((inside == values).all(axis=1), self._places(inside), -1)
+
+    def _places(self, values: Ints) -> Ints:
+        wanted, keys = self._keys(pack_states(self.variables, values)), self._keys(self.words)
         found = self._order[np.minimum(np.searchsorted(keys, wanted, sorter=self._order), len(keys) - 1)]
-        return [i if hit else None for i, hit in zip(found.tolist(), (keys[found] == wanted).tolist(), strict=True)]
+        return np.where(keys[found] == wanted, found, -1)
 
     def stored(self) -> tuple[dict[str, Any], Ints]:
         return {"kind": "valuations", "variables": [v[:4] for v in self.variables]}, self.words.ravel()
