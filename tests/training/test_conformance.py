@@ -101,3 +101,11 @@ def test_the_shortcut_for_models_never_accepts_what_the_search_refuses(monkeypat
         shield = vs.synthesise(ours, **options)
         assert accepts(theirs, shield, counted) == accepts(theirs, shield, lambda *_: False), seed
     assert min(verdicts[True], verdicts[False]) > 20
+
+
+def test_two_states_that_spell_one_name_are_both_compared():
+    ours = {0: {"go": {1: 1}}, 1: {"go": {0: 1}}}
+    theirs = {0: {"go": {1: 0.5, "1": 0.5}}, 1: {"go": {2: 1}}, "1": {"go": {0: 1}}}
+    shield = vs.synthesise(vs.from_function(ours.get, 0, unsafe=lambda state: state == 2))
+    with pytest.raises(vs.MismatchError):
+        vs.ShieldWrapper(vs.ModelEnv(vs.from_function(theirs.get, 0, unsafe={2})), shield)

@@ -37,7 +37,7 @@ def embeds(ours: MDP, choices: Mask, world: Dynamics, place: Ints, whole: bool, 
     back[place[place >= 0]] = np.flatnonzero(place >= 0)
     own = np.flatnonzero(choices & ~layout.terminal[state_of] & (back[state_of] >= 0))
     action = np.array([number.get(str(name), -1) for name in layout.actions])[layout.action[own]]
-    if (action < 0).any() or not len(own):
+    if (action < 0).any() or not len(own) or np.count_nonzero(back >= 0) != np.count_nonzero(place >= 0):
         return False
     branches, start = positions(theirs.branch_start, world.tables.choice[back[state_of[own]] * len(number) + action])
     entered = np.r_[theirs.target[branches], theirs.initial]
