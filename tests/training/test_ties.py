@@ -160,7 +160,7 @@ def test_a_function_of_rewards_is_not_trusted_with_other_rewards():
         return reward < -5
 
     shield = shield_for(lake(is_slippery=False, reward_schedule=(1, -9, 0)), unsafe=costly)
-    with pytest.raises(vs.MismatchError, match="the environment pays -9 and the model 0"):
+    with pytest.raises(vs.MismatchError, match="it pays -9 and the model 0"):
         vs.ShieldWrapper(lake(is_slippery=False, reward_schedule=(1, -9, -9)), shield)
     vs.ShieldWrapper(lake(is_slippery=False, reward_schedule=(1, -9, -1)), shield, unsafe=costly)
 

@@ -19,7 +19,7 @@ from verishield.files import StrPath
 from verishield.formats.cautions import quietly
 from verishield.gym.lava import Layout
 from verishield.gym.likeness import Terms
-from verishield.gym.predicates import answers, assumption, is_volatile
+from verishield.gym.predicates import answers, assumptions, is_volatile
 from verishield.gym.sight import numbered_actions
 from verishield.gym.table_world import Table
 from verishield.gym.tie import Tie
@@ -160,6 +160,7 @@ class Enforcement:
         self.selections, self.labels = recipe.selections, list(dict(recipe.options.get("labels") or {}).values())
         self.volatile = any(map(is_volatile, [*self.selections.values(), *self.labels]))
         """Whether the same world can need another tie."""
+        self.functions = list(filter(callable, [*self.selections.values(), *self.labels]))
         self.given: Any = None
         self.ties: Memo[Hashable, Tie] = Memo(WORLDS)
 
@@ -181,7 +182,9 @@ class Enforcement:
             with quietly() if isinstance(world, Layout) and not world.drawn else nullcontext():
                 shield = recipe.made(model)
             self.given = None if (made and recipe.shield is None) or any(map(is_volatile, self.labels)) else shield
-        steadiness = assumption(selections | {"labels": next(filter(callable, self.labels), None)}, world)
+        model = shield.pomdp.fully_observed if isinstance(shield, BeliefShield) else shield.mdp
+        world, asked = world.rereading(model), selections | {"labels": next(filter(callable, self.labels), None)}
+        steadiness = assumptions(asked, world, None if made else model)
         terms = Terms(
             numbered_actions(self.space, self.actions or world.action_names), self.reads, selections, steadiness
         )

@@ -67,7 +67,7 @@ class VectorShieldWrapper(VectorWrapper):
                 self._guards.append(Guard(self._enforcement.tie(world), self._rules))
                 self._guards[i].require_fit(copies.faults[i], partial(self._foresee, i))
         tracker = self._guards[0].tracker
-        copies.limit(tracker.horizon)
+        copies.horizon = tracker.horizon
         self._extras = Extras(observe_budget, observe_memory) if observe_budget or observe_memory else None
         if self._extras:
             widest = max((guard.tracker for guard in self._guards), key=lambda tracker: tracker.memories)
@@ -136,7 +136,7 @@ class VectorShieldWrapper(VectorWrapper):
             shown, own = self._seen(observations), self._own(info)
             last = self._own(info["final_info"]) if final and "final_info" in info else own
             for i in final:
-                shown[i], own[i] = guards[i].tie.by_state or self._decoded(info["final_obs"][i]), last[i]
+                shown[i], own[i] = self._is_blind(i) or self._decoded(info["final_obs"][i]), last[i]
             told, ended = {}, np.asarray(terminated).tolist()
             for i, report in copies.steps.items():
                 self._copy = i
@@ -193,8 +193,13 @@ class VectorShieldWrapper(VectorWrapper):
     def _decoded(self, observation: Any) -> Any:
         return observation if self._decode is None else self._decode(observation)
 
+    def _is_blind(self, number: int) -> bool:
+        """Whether a copy's shield does without its observations."""
+        tie = self._guards[number].tie
+        return tie.by_state and not tie.told
+
     def _seen(self, observations: Any) -> list[Any]:
-        if all(guard.tie.by_state for guard in self._guards):
+        if all(map(self._is_blind, range(self.num_envs))):
             return [None] * self.num_envs
         if self._decode is None and isinstance(observations, np.ndarray) and observations.ndim == 1:
             return list(observations.tolist())

@@ -13,6 +13,7 @@ from verishield.gym.foresight import Observer, through_reader
 from verishield.gym.gate import Gate, Transition
 from verishield.gym.guard import Guard
 from verishield.gym.options import Beta, Replacement, Rules
+from verishield.gym.predicates import stale
 from verishield.gym.sight import Extras, Reader
 from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP
@@ -121,7 +122,10 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         if gate.world is not self._world or self._enforcement.volatile:
             guard.tie, self._world = self._enforcement.tie(gate.world), gate.world
         shown = observation if self._read is None else self._read(self.env)
-        info = guard.begin(gate.report, shown, info, self._foresee)
+        report, functions = gate.report, self._enforcement.functions
+        if functions and not report.fault:
+            report = report._replace(fault=stale(functions, self.unwrapped))
+        info = guard.begin(report, shown, info, self._foresee)
         return self._shown(observation) if self._extras else observation, info
 
     def step(self, action: Any) -> Transition:

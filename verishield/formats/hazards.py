@@ -8,6 +8,7 @@ from verishield.errors import InputError
 from verishield.formats.selection import States
 from verishield.limits import Limits
 
+OR = ", or "
 _PUNCTUATION = re.compile(r"[,;|\[\]{}()']")
 
 
@@ -45,4 +46,4 @@ def unsafe_labels(labels: Iterable[str]) -> list[str]:
 
 def either(*words: str | None) -> str | None:
     """Words for what is in any of these sets."""
-    return ", or ".join(filter(None, words)) or None
+    return OR.join(filter(None, words)) or None

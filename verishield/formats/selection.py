@@ -18,6 +18,7 @@ from verishield.model.rationals import exact, nearest_double
 States = str | int | Iterable[Any] | Callable[..., object] | None
 """A name; names, in a collection or between commas; a Boolean mask in any container; or a predicate on states."""
 
+FUNCTION = "the function"
 _SHOWN = 20
 
 
@@ -140,7 +141,7 @@ def describe(given: object) -> str | None:
     if given is None or isinstance(given, str):
         return given
     if callable(given):
-        return f"the function {getattr(given, '__name__', type(given).__name__)}"
+        return f"{FUNCTION} {getattr(given, '__name__', type(given).__name__)}"
     if isinstance(given, Iterator):
         return "the states that were listed"
     items = settled("the selection", given)

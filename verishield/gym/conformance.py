@@ -95,6 +95,8 @@ class Conformance:
     def _mislabelled(self, outcome: Outcome, there: Tracker) -> str | None:
         paid_for = there.unsafe and isinstance(there, Scout) and there.weighs and there.last.branch >= 0
         if outcome.unsafe and not paid_for:
+            if self.world.reread:
+                return f"it is unsafe ({self.world.hazards}) under its own labels and constants, and the model is not"
             return (
                 f"it is unsafe ({self.world.hazards}) and the model is not; if that hazard is not to count, "
                 "give only_unsafe=True"

@@ -34,16 +34,13 @@ class Copies(Checkpoint):
         self.faults: list[str | None] = [None] * self.count
         """What is wrong with each copy's wrappers, before any reset."""
         self.horizon: int | None = None
+        """Episodes are truncated there."""
         self.over, self._ages = np.zeros(self.count, bool), np.zeros(self.count, int)
         """Which copies have ended an episode and not begun the next."""
         self.steps: Reports = {}
         self.starts: Reports = {}
         self._approved: list[int] | None = None
         self._passed, self._inside, self._observer = False, False, Observer()
-
-    def limit(self, horizon: int | None) -> None:
-        """Truncate episodes there."""
-        self.horizon = horizon
 
     def foresee(self, number: int, state: Any, observation: Any) -> Any:
         """The observation that a copy would give in a state."""

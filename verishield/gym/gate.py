@@ -7,7 +7,7 @@ It is in place only while a step or a reset runs, so the user's environment is l
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
-from inspect import ismethod
+from inspect import ismethod, signature
 from operator import index
 from typing import Any, NamedTuple
 
@@ -96,7 +96,7 @@ class Gate(Checkpoint):
         self._kept = [(w, n) for w in between for n, x in vars(w).items() if ismethod(x) and x == core.step]
         """Where a wrapper keeps the base environment's `step`, and so would go round the gate."""
         holder = next((layer for layer in stack if hasattr(layer, "action_masks")), None)
-        self._masker: Any = holder if callable(getattr(holder, "action_masks", None)) else None
+        self._masker: Any = holder if _takes_nothing(getattr(holder, "action_masks", None)) else None
         changer = next(filter(changes_actions, between), None)
         self.standing = changer and f"the wrapper {type(changer).__name__} changes what actions do. {OUTSIDE}"
         """What is wrong with the wrappers, before they have done anything."""
@@ -234,7 +234,10 @@ class Gate(Checkpoint):
         elif (now := world.state_of(self.core, self.observation)) != state:
             self._stop(self._moves(now))
         elif not world.unread and not world.governs(self.core, state, approved):
-            self.fault = f"what the action {approved} does in state {world.name(state)} has changed since the reset"
+            self.fault = (
+                f"what the action {approved} does in state {world.name(state)} has changed since the reset; "
+                "if the model allows for that, name the environment's class in modelled="
+            )
             self._stop("")
 
     def _moves(self, state: Any) -> str:
@@ -270,6 +273,14 @@ def _gated(kind: type, known: Any) -> type:
         return core._verishield_gate(partial(known.step, core), action)
 
     return type(kind.__name__, (kind, type(known.__name__, (known,), {"step": step})), {})
+
+
+def _takes_nothing(method: Any) -> bool:
+    try:
+        signature(method).bind()
+    except TypeError:
+        return False
+    return True
 
 
 def _is_action(given: Any, approved: int) -> bool:

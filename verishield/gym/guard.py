@@ -21,6 +21,11 @@ from verishield.shields.tracking.base import Memo, MismatchError, Offer, draw
 
 _ADVICE = 'The guarantee is void; on_mismatch="continue" carries on with the least risky actions'
 
+_NO_STATE = (
+    "the environment's state cannot be told, since its observation and its attribute s or state differ, or neither "
+    "is a state of its table; give state= a function for it, or name the environment's class in modelled="
+)
+
 
 @dataclass
 class Tally:
@@ -109,19 +114,26 @@ class Guard:
         if report.fault:
             self.interfered(f"reset: {report.fault}")
         tie = self.tie
-        self.state, difference = report.state, tie.look(foresee, running=True)
+        if report.state is None:
+            tie.lose_sight()
+        difference = tie.look(foresee, running=True)
+        self.state = state = tie.world.known(shown) if tie.told else report.state
         if tie.tracker is not self._pattern:
             self.tracker, self._pattern = copy(tie.tracker), tie.tracker
         tracker = self.tracker
-        self.seen = report.state if tie.by_state else tie.seen(report.state, shown)
+        self.seen = state if tie.by_state else tie.seen(state, shown)
         self.earlier_steps, self.left_model, self.step = self.earlier_steps + self.step, False, 0
         self.last_step, fault = 0, tracker.start(self.seen, self.uniform)
-        difference = difference or (None if fault else tie.look_from(report.state, foresee))
+        fault = fault and self._worded(fault)
+        difference = difference or (None if fault else tie.look_from(state, foresee))
         if fault := self._misfit(difference) or (fault and f"reset: {fault}") or self.interference:
             self.mismatch(fault)
         self.last_step = -1 if tracker.horizon is None else tracker.horizon
-        harm = tie.world.start(report.state).unsafe if tie.asks_world and report.state is not None else None
+        harm = tie.world.start(state).unsafe if tie.asks_world and state is not None else None
         return self._told(info, tracker.unsafe, _either(harm, _either(report.unsafe, info.get("unsafe"))), False)
+
+    def _worded(self, fault: str) -> str:
+        return _NO_STATE if self.state is None and self.tie.by_state else fault
 
     def _misfit(self, difference: str | None) -> str | None:
         return difference and f"the shield was made for another environment: {difference}"
@@ -184,6 +196,8 @@ class Guard:
         state, reward, ended, said, meddling = report
         if meddling:
             self.interfered(f"step {self.step + 1}: {meddling}")
+        if tie.told:
+            state = tie.world.known(shown)
         self.step += 1
         before, verdict = self.state, said
         if "unsafe" in info and info["unsafe"] is not said:
@@ -196,7 +210,7 @@ class Guard:
         if fault or meddling:
             unsafe = True
             if fault:
-                self.mismatch(f"step {self.step}: {fault}")
+                self.mismatch(f"step {self.step}: {self._worded(fault)}")
         elif unsafe and tie.exact:  # the model cannot explain a step out of a hazard, and the world can
             unsafe = tie.world.harm(before, executed, state, reward) is not False
         if self.tally is not None:
@@ -216,7 +230,7 @@ class Guard:
         offer = tracker.offer
         self._over = over = offer.ended or (ended and not unsafe and not self.tie.world.unread)
         self._wary = over or self.tie.unforeseen or self.tie.doubtful
-        self.offer = offer = self._combined(offer, info["action_mask"]) if "action_mask" in info else offer
+        self.offer = offer = offer if (own := info.get("action_mask")) is None else self._combined(offer, own)
         told["action_mask"], told["guaranteed"] = offer.mask.copy(), tracker.guaranteed
         if unsafe is not None:
             told["unsafe"] = unsafe

@@ -1,8 +1,9 @@
 """How a shield's model stands to a world's own model. Where they are alike, nothing need be searched."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,12 @@ from verishield.errors import InputError
 from verishield.formats.cautions import quietly
 from verishield.gym.embedding import admits, embeds, places
 from verishield.gym.model_world import ModelWorld
+from verishield.gym.table_world import Table
 from verishield.gym.worlds import Outcome, World
 from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
-from verishield.model.product import Product
+from verishield.model.product import Product, base_of
 from verishield.model.programs import ProgramMDP
 from verishield.shields.tracking.scout import Scout
 from verishield.shields.tracking.steps import Step, Steps
@@ -29,7 +31,7 @@ class Terms:
     reads: bool
     """Whether a function of the user's gives the model's state, or its observation."""
     selections: Mapping[str, Any]
-    steadiness: str | None = None
+    steadiness: tuple[str, ...] = ()
     """What is assumed of the functions that name states."""
 
 
@@ -84,7 +86,7 @@ class Likeness:
         """Whether they also agree on all that the hazards and the rule can depend on."""
         if self._theirs is None or self._theirs is self._ours:
             return self.same_graph
-        if self.hangs_on_rewards and not np.array_equal(self._ours.rewards(), self._theirs.rewards()):
+        if self.world.reread or not self._pays_alike:
             return False
         return self._atoms is None or all(map(np.array_equal, *self._atoms))
 
@@ -109,6 +111,8 @@ class Likeness:
         world, ours, ruled = self.world, self._ours, self._ours is not self._whole
         if not isinstance(world, ModelWorld) or isinstance(world.mdp, Product) or not self._own_actions:
             return False
+        if world.reread or self._doubts is not None:
+            return False
         place = places(ours, world.mdp)
         known = (place >= 0) & ~ours.unsafe[place]
         if self._atoms and any((a[place] != b)[known].any() for a, b in zip(*self._atoms, strict=True)):
@@ -122,11 +126,30 @@ class Likeness:
         return list(map(str, self.terms.actions.values())) == list(map(str, names))
 
     @property
-    def hangs_on_rewards(self) -> bool:
-        """A function that named a table's hazards is not kept, so it cannot be asked about other rewards."""
-        asked = self.model.specification
-        by_function = asked.source.startswith("gym:") and "the function" in str(asked.unsafe)
-        return by_function and self.world.mdp is None and "unsafe" not in self.terms.selections
+    def _doubts(self) -> Callable[[Any, Any, Any, float], object] | None:
+        """The model's, unless the world is told its hazards by the user."""
+        return None if self.made or "unsafe" in self.terms.selections else base_of(self._whole).doubts
+
+    @cached_property
+    def _pays_alike(self) -> bool:
+        """Whether no reward of a world with the same graph can make a safe step unsafe."""
+        if self._doubts is None:
+            return True
+        if isinstance(self.world, Table):
+            return not any(starmap(self._doubts, self.world.steps))
+        return self._theirs is not None and np.array_equal(self._ours.rewards(), self._theirs.rewards())
+
+    def _is_doubted(self, outcome: Outcome, steps: Steps, step: Step) -> bool:
+        """Whether the reward may make a step unsafe. The environment of a model pays each branch's mean."""
+        if self._doubts is None or step.branch < 0:
+            return False
+        if self.world.mdp is not None and outcome.reward == steps.rewards[step.branch]:
+            return False
+        layout, entered = steps.mdp.layout, steps.source(step.state)
+        state = steps.source(int(np.searchsorted(layout.choice_start, step.choice, "right")) - 1)
+        successor = self.world.name(outcome.state) if entered in steps.hidden else steps.names[entered]
+        action = layout.actions[layout.action.item(step.choice)]
+        return bool(self._doubts(steps.names[state], action, successor, outcome.reward))
 
     @cached_property
     def _atoms(self) -> tuple[Sequence[Mask], Sequence[Mask]] | None:
@@ -136,7 +159,7 @@ class Likeness:
             return None
         from verishield.formats.rules.compiler import atoms_in_both
 
-        return atoms_in_both(ours, theirs.base if isinstance(theirs, Product) else theirs)
+        return atoms_in_both(ours, base_of(theirs))
 
     def mislabelled(self, outcome: Outcome, steps: Steps, step: Step, seeks_goal: bool) -> str | None:
         """A goal matters only to reach-avoid and to a rule, and only if the world means the same goal by it."""
@@ -148,6 +171,11 @@ class Likeness:
             and outcome.goal != step.scores
         ):
             return "it has a goal that the model lacks" if outcome.goal else "only the model has a goal"
+        if self._is_doubted(outcome, steps, step):
+            return (
+                f"it pays {outcome.reward:g} and the model {steps.rewards[step.branch]:g}, which may make the step "
+                f"unsafe ({asked.unsafe}); make the shield for these rewards, or for a table give unsafe= here too"
+            )
         if self._atoms is not None:
             own = theirs.monitor.state[outcome.state] if isinstance(theirs, Product) else outcome.state
             if any(ours[steps.source(step.state)] != other[own] for ours, other in zip(*self._atoms, strict=True)):

@@ -29,6 +29,13 @@ class _Message(NamedTuple):
     own_step: bool
 
 
+class _Order(NamedTuple):
+    """An action from the shield. A worker that is given a plain one is being used without it."""
+
+    action: int
+    horizon: int | None
+
+
 class _Copy:
     """Stands for one copy. What the gate stops is told and not raised, since an error would end a worker."""
 
@@ -36,6 +43,8 @@ class _Copy:
         own = modelled if modelled is not None and core_of(env, modelled) is not None else None
         self.env, self.number, self.gate, self.observer = env, number, Gate(env, lenient, own), Observer()
         self.world, self.worlds = self.gate.world, 0
+        self.order: Callable[[int, Any], _Order] | None = None
+        """Gives the order for an action, to a copy in the shield's own process."""
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
         observation, info = self.gate.reset(**arguments) or (self.env.observation_space.sample(), {})
@@ -43,7 +52,12 @@ class _Copy:
         return observation, {**info, _KEY: self.message(True)}
 
     def step(self, action: Any) -> Any:
-        result = self.gate.step(int(action)) or (self.env.observation_space.sample(), 0.0, False, False, {})
+        if self.order is not None:
+            action = self.order(self.number, action)
+        elif not isinstance(action, _Order):
+            return self.env.step(action)
+        self.gate.horizon = action.horizon
+        result = self.gate.step(action.action) or (self.env.observation_space.sample(), 0.0, False, False, {})
         return *result[:4], {**result[4], _KEY: self.message(False)}
 
     def message(self, is_start: bool) -> _Message:
@@ -51,9 +65,6 @@ class _Copy:
 
     def survey(self) -> tuple[World, _Message, bool]:
         return self.world, self.message(True), self.gate.modelled is not None
-
-    def limit(self, horizon: int | None) -> None:
-        self.gate.horizon = horizon
 
     def foresee(self, state: Any, observation: Any) -> Any:
         return self.observer.of_copy(self.gate, state, observation)
@@ -110,6 +121,8 @@ class _ListedCopies(Copies):
         self.local: list[_Copy] | None = None
         if isinstance(core, SyncVectorEnv):
             self.local = [_Copy(one, i, lenient, modelled) for i, one in enumerate(core.envs)]
+            for copy in self.local:
+                copy.order = self._order
         else:
             core.set_attr(_KEY, [_Envoy(i, lenient, modelled) for i in range(self.count)])
             self._ask(None, "install")
@@ -129,9 +142,6 @@ class _ListedCopies(Copies):
                 raise InputError(f"copy {i}: {answer}")
         return [answers[i][1] for i in chosen]
 
-    def limit(self, horizon: int | None) -> None:
-        self._ask(None, "limit", horizon)
-
     def _foresee(self, number: int, state: Any, observation: Any) -> Any:
         return self._ask([number], "foresee", state, observation)[0]
 
@@ -145,11 +155,24 @@ class _ListedCopies(Copies):
         return observations, info
 
     def _step(self, step: Callable[[Any], Batch], actions: Any) -> Batch:
-        with Assigned(self.core, {"envs": self.local} if self.local else {}):
+        core = self.core
+        gates = {"envs": self.local} if self.local else {"step_async": partial(self._send, core.step_async)}
+        with Assigned(core, gates):
             result = step(actions)
         self._collect(result[4])
+        if len(self.steps.keys() | self.starts.keys()) < self.count:
+            self._note("does not hand each action on to its copy")
         self.over = np.logical_or(result[2], result[3]) & (self.mode is not AutoresetMode.SAME_STEP)
         return result
+
+    def _order(self, number: int, action: Any) -> _Order:
+        """A subclass of the vector environment can change an action too."""
+        if self._approved is not None and action != self._approved[number]:
+            self._stop(f"changes the action {self._approved[number]} to {action}")
+        return _Order(int(action), self.horizon)
+
+    def _send(self, step_async: Callable[[Any], None], actions: Any) -> None:
+        step_async([self._order(number, action) for number, action in enumerate(actions)])
 
     def _collect(self, info: dict[str, Any]) -> None:
         changed = []

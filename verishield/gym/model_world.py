@@ -1,14 +1,17 @@
 """The world of an environment that runs one of our own models."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from verishield.formats.hazards import either
 from verishield.gym.dynamics import Dynamics
 from verishield.gym.environment import ModelEnv
 from verishield.gym.hidden import POMDPEnv, observation_name
+from verishield.gym.meanings import other_meaning
 from verishield.gym.vector import ModelVectorEnv
 from verishield.gym.worlds import Outcome, World
 from verishield.model.mdp import MDP
@@ -29,6 +32,7 @@ class ModelWorld(World):
         self.pomdp = core.pomdp if isinstance(core, POMDPEnv) else None
         self.stepper = next(kind for kind in (ModelEnv, ModelVectorEnv, POMDPEnv) if isinstance(core, kind))
         self.mdp = self.dynamics.mdp
+        self._unsafe, self._goal = self.mdp.unsafe, self.mdp.goal
         self.hazards, self.goal, self.size = (
             self.mdp.specification.unsafe,
             self.mdp.specification.goal,
@@ -40,6 +44,15 @@ class ModelWorld(World):
 
     def __hash__(self) -> int:
         return id(self.model())
+
+    def rereading(self, model: MDP) -> Self:
+        asked, own, world = model.specification, self.hazards, copy(self)
+        if (meant := other_meaning(model, self.mdp, "unsafe")) is not None:
+            world._unsafe = meant if own is None else meant | self._unsafe
+            world.hazards, world.reread = either(None if str(own) in str(asked.unsafe) else own, asked.unsafe), True
+        if (meant := other_meaning(model, self.mdp, "goal")) is not None:
+            world._goal, world.goal, world.reread = meant, asked.goal, True
+        return world
 
     def model(self, cut_off: bool = True) -> MDP | POMDP:
         return self.pomdp or self.mdp
@@ -77,7 +90,7 @@ class ModelWorld(World):
         return found
 
     def harm(self, state: int, action: int, successor: int, reward: Any) -> bool | None:
-        return None if self.hazards is None else self.mdp.unsafe.item(successor)
+        return None if self.hazards is None else self._unsafe.item(successor)
 
     def name(self, state: Any) -> Hashable:
         return self.dynamics.name_of(state)
@@ -108,7 +121,7 @@ class ModelWorld(World):
         return self.dynamics.shown(state)
 
     def _is_goal(self, state: int) -> bool:
-        return self.mdp.goal is not None and self.mdp.goal.item(state)
+        return self._goal is not None and self._goal.item(state)
 
     def _emitted(self, row: int) -> list[int]:
         sensor: Any = self.pomdp and self.pomdp.sensor

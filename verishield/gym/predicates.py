@@ -1,15 +1,25 @@
 """The user's functions and containers that name states. They may follow the environment, so each reset asks anew."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+import inspect
+from collections.abc import Callable, Hashable, Iterable, Mapping, Set
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from numbers import Number
 from typing import Any
 
+import gymnasium
 import numpy as np
 
+from verishield.formats.selection import FUNCTION, describe
 from verishield.gym.table_world import Table, takes_steps
 from verishield.gym.worlds import World
+from verishield.model.mdp import MDP
+from verishield.model.product import base_of
 
 MOST_PAIRS = 20_000
 """In a world of more state-action pairs, asking takes longer than an episode does, so a function is asked only once."""
+_FOLLOWED = 200
 
 
 def is_volatile(given: object) -> bool:
@@ -39,9 +49,62 @@ def _holds(function: Callable[..., object], *arguments: object) -> bool:
         return False
 
 
-def assumption(selections: Mapping[str, Any], world: World) -> str | None:
-    """What is supposed of the functions among these."""
-    if not (roles := [f"{role}=" for role, given in selections.items() if callable(given)]):
-        return None
-    within = " within an episode" * (not world.unread and world.size <= MOST_PAIRS)
-    return f"the functions for {' and '.join(roles)} do not change their answers{within}"
+def assumptions(selections: Mapping[str, Any], world: World, model: MDP | None) -> tuple[str, ...]:
+    """What is supposed of the functions among these, and of those that a model was made with, which are not kept."""
+    found, roles = [], [role for role, given in selections.items() if callable(given)]
+    if roles:
+        within = " within an episode" * (not world.unread and world.size <= MOST_PAIRS)
+        named = " and ".join(f"{role}=" for role in roles)
+        found.append(f"the functions for {named} speak of this very environment, and keep their answers{within}")
+    if model is not None and world.mdp is None and not world.unread:
+        hazards = FUNCTION in str(base_of(model).specification.unsafe) and "unsafe" not in roles
+        if hazards or (getattr(model, "labels_were_asked", False) and "labels" not in roles):
+            found.append("the functions that the model was made with would give the same answers now")
+    return tuple(found)
+
+
+def stale(functions: Iterable[Any], core: object) -> str | None:
+    """Why a function is not about this environment. In a copy, a closure or a global still holds the original."""
+    for function in functions:
+        others, names = _reach(function, core)
+        for other in others:
+            for name in sorted(names & (vars(other).keys() | vars(core).keys())):
+                if _differ(getattr(core, name, None), getattr(other, name, None)):
+                    return (
+                        f"{describe(function)} reads {name} from another environment, where it has another value; "
+                        "give a method of this environment, which is copied with it"
+                    )
+    return None
+
+
+def _reach(function: object, core: object) -> tuple[list[object], set[str]]:
+    """The other environments of this class that a function holds, and the names in its code and in what that calls."""
+    found, names, others = {id(function): function}, set[str](), list[object]()
+    queue = [function]
+    for item in islice(queue, _FOLLOWED):
+        held: list[object] = []
+        if isinstance(item, gymnasium.Env):
+            others += [item.unwrapped] * (item.unwrapped is not core and type(item.unwrapped) is type(core))
+        elif inspect.ismethod(item):
+            held = [item.__self__, item.__func__]
+        elif isinstance(item, partial):
+            held = [item.func, *item.args, *item.keywords.values()]
+        elif inspect.iscode(item):
+            names.update(item.co_names)
+            held = list(filter(inspect.iscode, item.co_consts))
+        elif inspect.isfunction(item):
+            with suppress(ValueError):  # a variable that is not yet assigned
+                scope = inspect.getclosurevars(item)
+                held = [item.__code__, *scope.nonlocals.values(), *scope.globals.values(), *(item.__defaults__ or ())]
+                held += [getattr(type(core), name, None) for name in item.__code__.co_names]
+        queue += [found.setdefault(id(each), each) for each in held if id(each) not in found]
+    return others, names
+
+
+def _differ(left: Any, right: Any) -> bool:
+    """Objects that are equal only to themselves are not known to."""
+    if isinstance(left, np.ndarray | np.generic) or isinstance(right, np.ndarray):
+        return not np.array_equal(left, right)
+    with suppress(ValueError):  # a container of arrays
+        return isinstance(left, Number | str | bytes | tuple | list | Set | dict) and bool(left != right)
+    return False

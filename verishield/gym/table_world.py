@@ -79,9 +79,8 @@ class Table(World):
             getattr(core, f"single_{s}", getattr(core, s, None)) for s in ("action_space", "observation_space")
         )
         self.size = len(self.states) * int(getattr(actions, "n", 1))
-        self.shows_state = self.stepper is not None or any(
-            shown is not None and state in shown for state in self.states[:1]
-        )
+        ends = *self.states[:1], *self.states[-1:]
+        self.shows_state = self.stepper is not None or (shown is not None and all(state in shown for state in ends))
         self._chosen: list[tuple[int, str, States]] = []
         self._added: States = None
         """The user's hazard, if it is besides the environment's own."""
@@ -174,11 +173,13 @@ class Table(World):
         if cut_off:
             how = "give --unsafe state numbers, or unsafe=lambda s, a, next_s, reward: ..."
             require_unsafe(self.source, self.hazards, how)
-        marks = self._roles.of_state
+        marks, own = self._roles.of_state, self._selected("unsafe", None)[0]
         shares = Selector(self.source, self.states).distribution(self._initial if initial is None else initial)
         walk = Walk(Specification(self.source, self.hazards, self.goal, self.keywords), limits or Limits())
         starts = {self.states[s]: shares[s] for s in np.flatnonzero(shares).tolist()}
         mdp = walk.model(starts, self._row, marks.__getitem__, self.states)
+        if any(mark == UNSAFE and test is not own for mark, test in self._roles.tests):
+            mdp = replace(mdp, doubts=partial(_is_new, frozenset(self.steps)))
         if self._added is not None and not self._is_met(self._added, walk.states):
             mdp = replace(mdp, notes=idle(describe(self._added)))
         warn_of(mdp)
@@ -257,23 +258,24 @@ class Table(World):
         return all(now.flat[outcome[1]] == cells[outcome[1] : outcome[1] + 1] for outcome in self.table[state][action])
 
     def entered(self, core: Any, observation: Any) -> Hashable:
-        """An attribute is taken to hold the state for as long as it agrees with the observation."""
         if self.stepper is None:
-            held = ((name, self._key(vars(core).get(name))) for name in ("s", "state"))
-            shown = self._key(observation) if self.shows_state else None
-            self._holder = next((name for name, key in held if key is not None and shown in (None, key)), None)
+            held = {name: key for name in ("s", "state") if (key := self.known(vars(core).get(name))) is not None}
+            self._holder = min(held, key=lambda name: held[name] != self.known(observation), default=None)
         elif type(state := core.s) is int and state in self._known:
             return state
         return self.state_of(core, observation)
 
     def state_of(self, core: Any, observation: Any) -> Hashable:
-        if self._holder is not None:
-            observation = getattr(core, self._holder, None)
-        elif not self.shows_state:
-            return None
-        return observation if type(observation) is int and observation in self._known else self._key(observation)
+        """If an attribute and the observation name two states, either could be the wrong one."""
+        shown = self.known(observation) if self.shows_state and self.stepper is None else None
+        if self._holder is None:
+            return self.known(observation) if self.shows_state else None
+        held = self.known(getattr(core, self._holder, None))
+        return held if shown is None or shown == held else None
 
-    def _key(self, value: Any) -> Hashable:
+    def known(self, value: Any) -> Hashable:
+        if type(value) is int:
+            return value if value in self._known else None
         value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
         value = tuple(value) if isinstance(value, list) else value
         try:
@@ -329,6 +331,11 @@ def _defaults(core: Any) -> dict[str, tuple[States, list[str]]]:
         illegal, delivered = partial(_pays, -10), partial(_pays, 20)
         return {"unsafe": (illegal, ["unsafe", "illegal"]), "goal": (delivered, ["goal", "delivered"])}
     return {}
+
+
+def _is_new(judged: Collection[object], *step: object) -> bool:
+    """The user's function is not kept, so nothing is known of a step that it was not asked about."""
+    return step not in judged
 
 
 def _falls(_state: object, _action: object, _successor: object, reward: float) -> bool:

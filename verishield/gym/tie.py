@@ -21,6 +21,8 @@ from verishield.shields.tracking.base import Interface, Memo, Tracker
 from verishield.shields.tracking.belief import BeliefTracker, WitnessedBeliefTracker
 from verishield.shields.tracking.scout import Scout
 
+_SAMPLE = 1000
+
 
 class _UnforeseenError(Exception):
     """What the shield would be shown in some state cannot be told."""
@@ -49,22 +51,24 @@ class Tie:
         self._rows: Memo[Hashable, Sequence[Outcome]] = Memo()
         self._conformance: Conformance | None = None
         self._odds: bool | None = None
-        self._looked = False
+        self._looked = self._trusts = False
+        self.told = False
+        """Whether the user's function gives the world's state. A table of their own may show something else."""
         self._read(by_state=world.shows_state and not terms.reads and not self.hidden)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._tracker_for(self.shield, self.tracker.interface)
 
-    def _read(self, by_state: bool) -> None:
+    def _read(self, by_state: bool, readable: bool = True) -> None:
         """The tracker is given the world's own state, or else what the user's function gives or the agent sees."""
-        world, reads = self.world, self.terms.reads and not by_state
+        world, reads = self.world, self.terms.reads
         name_of = world.name if by_state else None if reads else world.observation_name
         self.by_state = by_state
         self.tracker = tracker = self._tracker_for(self.shield, Interface(self.terms.actions, name_of, not reads))
         self.witnessed = False
         """Whether a belief shield's model, by the look of its starts, names its states as the world does."""
-        if isinstance(tracker, BeliefTracker) and not world.unread:
+        if isinstance(tracker, BeliefTracker) and readable and not world.unread:
             self.witnessed = any(tracker.steps.find(world.name(state)) is not None for state in world.starts())
             if self.witnessed:
                 self.tracker = WitnessedBeliefTracker(tracker.shield, tracker.interface, world.name)
@@ -72,6 +76,12 @@ class Tie:
         """Whether the world's hazards are just the model's."""
         self.asks_world = not world.unread and not (self.exact and world.harms_on_entry)
         """Whether a step that the model calls safe can still meet a hazard of the world's."""
+
+    def lose_sight(self) -> None:
+        """The world's state turns out not to be readable, so a belief shield has no witness."""
+        if self.witnessed:
+            self._read(by_state=False, readable=False)
+            self._foreseen, self._conformance, self._looked = {}, None, False
 
     def seen(self, state: Any, shown: Any) -> Hashable:
         """What the tracker is given, unless that is the state."""
@@ -88,14 +98,16 @@ class Tie:
         if self._looked or self.world.unread:
             return self.difference
         self.unforeseen = False
-        if self.terms.reads and not self.by_state and self._needs_no_reader(foresee):
-            self._read(by_state=True)
+        if self.terms.reads and (self.told or not self.by_state):
+            if (direct := self._gives_the_state(foresee)) != self.by_state:
+                self._read(by_state=direct)
+            self.told = direct and self.world.stepper is None
         if not self._needs_no_search(foresee):
             self._conformance = self._searcher(self.tracker.scout())
             self._search(self._conformance, self.world.starts(), foresee)
         if self.difference and self.by_state and not self.terms.reads and not self.likeness.same_graph:
             self._try_observations(foresee)
-        self._looked = running or not self.unforeseen
+        self._looked = running or not (self.unforeseen or self.told)
         return self.difference
 
     def _try_observations(self, foresee: Foresee) -> None:
@@ -115,16 +127,20 @@ class Tie:
             self._search(self._conformance, [start], foresee)
         return self.difference
 
-    def _needs_no_reader(self, foresee: Foresee) -> bool:
+    def _gives_the_state(self, foresee: Foresee) -> bool:
         """Whether the model has the world's own states, and the user's function is not seen to give others."""
-        world = self.world
+        world, self._trusts = self.world, False
         if self.hidden or not world.shows_state or not self.likeness.same_graph:
             return False
         try:
             if isinstance(world, Table):
-                return all(self._seeing(foresee, state, None) == state for state in world.states)
-            return not [self._seeing(foresee, state, None) for state in world.starts()[:1]]
+                return all(self._foreseeing(foresee, state, None) == state for state in world.states)
+            if world.mdp is not None:  # the function is not used from here on, so a sample will do
+                sample = range(0, world.mdp.states, 1 + world.mdp.states // _SAMPLE)
+                return all(self._foreseeing(foresee, state, None) == frozen(world.name(state)) for state in sample)
+            return not [self._foreseeing(foresee, state, None) for state in world.starts()[:1]]
         except _UnforeseenError:
+            self._trusts = world.stepper is None
             return True
 
     def _needs_no_search(self, foresee: Foresee) -> bool:
@@ -138,14 +154,12 @@ class Tie:
                 return all(self._seeing(foresee, start, each) == (each, start) for each in shown)
             except _UnforeseenError:
                 return False
-        direct = self.by_state or not self.world.shows_state
+        direct = self.by_state or (self.terms.reads and not self.world.shows_state)
         if direct and likeness.same_labels and (self.tracker.budget is None or likeness.same_odds):
             return True
         return self.by_state and isinstance(scout := self.tracker.scout(), Scout) and likeness.embeds(scout)
 
     def _searcher(self, scout: Tracker) -> Conformance:
-        if isinstance(scout, Scout):
-            scout.compares_rewards = self.likeness.hangs_on_rewards
         return Conformance(self.likeness, scout, self.tracker.horizon)
 
     def _search(self, search: Conformance, starts: Sequence[Hashable], foresee: Foresee) -> None:
@@ -160,8 +174,9 @@ class Tie:
         self._looked = looked
 
     def _seeing(self, foresee: Foresee, state: Hashable, observation: Any) -> Hashable:
-        if self.by_state:
-            return state
+        return state if self.by_state else self._foreseeing(foresee, state, observation)
+
+    def _foreseeing(self, foresee: Foresee, state: Hashable, observation: Any) -> Hashable:
         if observation is not None or (seen := self._foreseen.get(state)) is None:
             try:
                 hash(seen := frozen(foresee(state, observation)))
@@ -196,12 +211,13 @@ class Tie:
     def assumptions(self, own_step: bool) -> tuple[str, ...]:
         """What the guarantee rests on that was not checked."""
         as_modelled = "the environment behaves as the model says, since"
-        steadiness = [self.terms.steadiness] if self.terms.steadiness else []
+        steadiness = self.terms.steadiness
         if self.world.unread:
             return (f"{as_modelled} no model can be read from it", *steadiness)
         unmatched = isinstance(self.shield, BeliefShield) and not self.witnessed
         found = {
             "the environment's own step does what its table, layout or model says": own_step,
+            "the function for state= or decode= gives the state of the table": self._trusts,
             f"{as_modelled} what the shield is shown does not follow from its state alone": self.unforeseen,
             f"{as_modelled} only its observations and its own hazards could be compared": unmatched,
         }

@@ -47,6 +47,8 @@ class World:
     mdp: MDP | None = None
     pomdp: POMDP | None = None
     """These two are the model that the environment runs, if it runs one of ours."""
+    reread = False
+    """Whether `rereading` found that the words mean more here, or something else."""
     size = 1
     """About how many state-action pairs it has."""
 
@@ -60,6 +62,10 @@ class World:
         world = copy(self)
         world.hazards = None if selections else self.hazards
         return world
+
+    def rereading(self, model: MDP) -> Self:
+        """With what the words for a model's hazards and goal mean under this world's own labels and constants."""
+        return self
 
     def model(self, cut_off: bool = True) -> MDP | POMDP:
         """The part that episodes can reach. Without `cut_off`, nothing need be unsafe."""
@@ -114,6 +120,10 @@ class World:
 
     def state_of(self, core: Any, observation: Any) -> Any:
         """The live state, or None. `observation` is the last one that the base environment gave."""
+        return None
+
+    def known(self, value: Any) -> Any:
+        """The state that a value stands for, or None."""
         return None
 
     def holding(self, core: Any, state: Any) -> tuple[object, Mapping[str, Any]]:

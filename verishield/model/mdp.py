@@ -117,6 +117,8 @@ class MDP:
 
     They lead to the hidden unsafe state, which forgets where they end. It is None if the source has forgotten too.
     """
+    doubts: Callable[[Any, Any, Any, float], object] | None = None
+    """If hazards were told by rewards: whether a step may be unsafe, from its state, action, successor and reward."""
     notes: tuple[str, ...] = ()
     """What its reader found suspicious, such as a name that matches no state."""
 

@@ -77,9 +77,14 @@ def from_modes(modes: Sequence[MDP | POMDP] | Mapping[str, MDP | POMDP]) -> MDP 
         program=_programs(models, labels, orders),
         labelled=_shared_labels(models, orders),
         lookalikes={} if all(model.lookalikes == {} for model in models) else None,
+        doubts=partial(_all_doubt, doubts) if (doubts := [model.doubts for model in models if model.doubts]) else None,
         notes=tuple(dict.fromkeys(note for model in models for note in model.notes)),
     )
     return observed_modes(union, hidden, places) if hidden else union
+
+
+def _all_doubt(doubts: Sequence[Callable[..., object]], *step: object) -> bool:
+    return all(doubt(*step) for doubt in doubts)
 
 
 def _programs(models: Sequence[MDP], labels: Sequence[str], orders: Sequence[Ints]) -> ModePrograms | None:

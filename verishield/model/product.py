@@ -33,6 +33,8 @@ class Product(MDP):
     rule: str = ""
     rule_labels: Mapping[str, Mask] = field(default_factory=dict)
     """The states of `base` that the user named for the rule."""
+    labels_were_asked: bool = False
+    """Whether a function named some of those."""
 
     @property
     def warnings(self) -> list[str]:
@@ -41,6 +43,11 @@ class Product(MDP):
         if self.unsafe.any() and named not in (None, *NOTHING) and not self.base.unsafe.any():
             found.append(f"no reachable state is unsafe ({named}), so only the rule counts. Is that a typo?")
         return found
+
+
+def base_of(mdp: MDP) -> MDP:
+    """The model without its rule, if it has one."""
+    return mdp.base if isinstance(mdp, Product) else mdp
 
 
 class _Search(NamedTuple):

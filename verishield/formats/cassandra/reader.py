@@ -3,10 +3,12 @@
 import operator
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -60,10 +62,11 @@ def read_cassandra(path: StrPath, asked: Asked) -> MDP | POMDP:
     sensor = _sensor(source, file, limits) if "observations" in file.names else None
     start, paid, mean = _rewards(source, file, moves, sensor, limits)
     selections, marks = {UNSAFE: unsafe, GOAL: goal}, np.zeros(len(moves.row), np.uint8)
+    doubts = None
     for mark, given in selections.items():
-        if isinstance(given, str) and (test := _COMPARISON.fullmatch(given)):
-            marks[row_any(start, _passes(source, test, paid))] |= mark
-            selections[mark] = None
+        if isinstance(given, str) and _COMPARISON.fullmatch(given):
+            marks[row_any(start, _passes(source, given, paid))] |= mark
+            selections[mark], doubts = None, partial(_step_passes, source, given) if mark == UNSAFE else doubts
     selector, (action_of, state_of) = Selector(source, states), np.divmod(moves.row, np.int32(len(states)))
     listing = Listing(
         Specification(source, describe(unsafe), describe(goal)),
@@ -76,7 +79,7 @@ def read_cassandra(path: StrPath, asked: Asked) -> MDP | POMDP:
         lambda cell: str(parser.error(int(setter[moves.row[cell]]), "")).removesuffix(": "),
         mean,
     )
-    mdp = assemble(listing, limits)
+    mdp = replace(assemble(listing, limits), doubts=doubts)
     if sensor is None:
         return mdp
     action_number, state_number = _own(len(mdp.layout.actions), len(actions)), _own(mdp.states, len(states))
@@ -207,7 +210,12 @@ def _rewards(
     return start, paid, row_sums(start, paid * chance) / row_sums(start, chance)
 
 
-def _passes(source: str, test: re.Match[str], paid: Floats) -> Mask:
+def _step_passes(source: str, text: str, _state: object, _action: object, _successor: object, reward: float) -> bool:
+    return bool(_passes(source, text, np.array(reward)))
+
+
+def _passes(source: str, text: str, paid: Floats) -> Mask:
+    test: Any = _COMPARISON.fullmatch(text)
     try:
         bound = nearest_double(parse_number(test[3]))
     except ValueError as error:

@@ -56,7 +56,8 @@ def with_spec(
     unsafe = either(mdp.specification.unsafe, f"breaking {spec}")
     made = product(mdp, _monitor(mdp, table, start, letter), limits or Limits())
     made = replace(made, specification=replace(mdp.specification, unsafe=unsafe), notes=tuple(notes))
-    made = replace(made, rule=spec, rule_labels=questions.named)
+    asked = any(map(callable, (labels or {}).values()))
+    made = replace(made, rule=spec, rule_labels=questions.named, labels_were_asked=asked)
     warn_of(made, known=mdp.warnings)
     return made
 

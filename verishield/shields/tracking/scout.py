@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Sequence
 from fractions import Fraction
 from functools import lru_cache
-from math import isclose
 from typing import Any
 
 from verishield.model.arrays import Mask
@@ -16,12 +15,7 @@ _exact = lru_cache(4096, typed=True)(exact)
 
 
 class Scout(Tracker):
-    """`phases` marks the choices before and after the goal. One that `weighs` holds the probabilities to the model's.
-
-    One that `compares_rewards` does so with the rewards, for a model whose hazards may have been read from those.
-    """
-
-    compares_rewards = False
+    """`phases` marks the choices before and after the goal. One that `weighs` compares probabilities too."""
 
     def __init__(self, steps: Steps, phases: tuple[Mask, Mask], weighs: bool = False) -> None:
         super().__init__(steps.interface)
@@ -54,23 +48,13 @@ class Scout(Tracker):
 
     def objection(self, action: int, followed: Sequence[tuple[Any, float, Tracker]]) -> str | None:
         steps: list[Step] = [there.last for _, _, there in followed]  # type: ignore[attr-defined]
-        if not self.weighs and not self.compares_rewards:
+        if not self.weighs:
             return None
         mdp, choice = self.steps.mdp, steps[0].choice
         branches = mdp.branches(choice)
-        if self.compares_rewards:
-            for branch in {step.branch for step in steps if not step.unsafe}:
-                own = [(float(p), paid) for (p, paid, _), s in zip(followed, steps, strict=True) if s.branch == branch]
-                mean = sum(p * paid for p, paid in own) / sum(p for p, _ in own)
-                if not isclose(mean, self.steps.rewards[branch], abs_tol=1e-12):
-                    return (
-                        f"{self.steps.where(self.last.state, action)}, the environment pays {mean:g} and the model "
-                        f"{self.steps.rewards[branch]:g}, so its function for hazards may say otherwise there; "
-                        "give that as unsafe= here too"
-                    )
         shares = tuple((p, type(p), s.branch - branches.start) for (p, _, _), s in zip(followed, steps, strict=True))
         key: Any = shares, intervals_key(mdp, branches)
-        if not self.weighs or key in self.agreed:
+        if key in self.agreed:
             return None
         weights = [Fraction()] * len(branches)
         for probability, _, offset in shares:

@@ -13,6 +13,7 @@ from verishield.model.arrays import Floats, Mask
 from verishield.model.mdp import MDP
 from verishield.model.monitor import VIOLATED, Monitored
 from verishield.model.names import HIDDEN_END, HIDDEN_GOAL, HIDDEN_UNSAFE
+from verishield.model.product import base_of
 from verishield.shields.tracking.base import Interface
 
 LOST = -1
@@ -126,7 +127,7 @@ class Steps:
 
     def _lookalikes(self, state: int, choice: int, entered: int | None, fall: int) -> Sequence[float]:
         """The rewards of the unsafe transitions of a choice that can end where a safe one was seen to."""
-        base: MDP = getattr(self.mdp, "base", self.mdp)
+        base = base_of(self.mdp)
         if base.lookalikes is not None:
             step = self.source(state), self.mdp.layout.action.item(choice), LOST if entered is None else entered
             return base.lookalikes.get(step, ())
