@@ -42,6 +42,34 @@ def test_such_hazards_are_counted_without_a_guarantee(line):
     assert [env.step(1)[4]["unsafe"] for _ in range(4)] == [False, False, False, True]
 
 
+def bare(tmp_path, extra=""):
+    """The line with LIMIT=4, but with none of its labels."""
+    (tmp_path / "bare.prism").write_text(PROGRAM.split("label")[0].replace("[wait]", f"{extra} [wait]"))
+    return vs.ModelEnv(vs.load(tmp_path / "bare.prism", {"LIMIT": 4}, unsafe="x=10"))
+
+
+@pytest.mark.parametrize("words", ["x>=LIMIT", '"hot" | (x>=LIMIT | x=9)'])
+def test_a_label_that_the_environment_lacks_hides_no_other_hazard(line, tmp_path, words):
+    with pytest.raises(vs.MismatchError, match="under its own labels and constants"):
+        vs.ShieldWrapper(bare(tmp_path), vs.synthesise(line(8, unsafe=words)))
+
+
+@pytest.mark.parametrize("options", [{"unsafe": 'x>=LIMIT & "hot"'}, {"spec": 'G (x<LIMIT & !"hot")'}])
+def test_words_that_can_be_read_only_in_part_are_assumed_to_mean_the_same(line, tmp_path, options):
+    assert "mean the same" in vs.ShieldWrapper(bare(tmp_path), vs.synthesise(line(8, **options))).guarantee
+    assert vs.ShieldWrapper(bare(tmp_path), vs.synthesise(line(8, unsafe='"hot"'))).assumptions == ()
+
+
+def test_hazards_are_read_in_the_environment_of_an_abstraction(line, tmp_path):
+    def tied(limit):
+        shield = vs.synthesise(line(limit, unsafe="x>=LIMIT"))
+        return vs.ShieldWrapper(bare(tmp_path, "y:bool;"), shield, state=lambda env: {"x": env.unwrapped.state["x"]})
+
+    assert tied(4).assumptions == ()
+    with pytest.raises(vs.MismatchError, match="under its own labels and constants"):
+        tied(8)
+
+
 def test_a_goal_is_read_under_them_too(line):
     shield = vs.synthesise(line(4, goal="x=LIMIT"), reach_avoid=True)
     vs.ShieldWrapper(vs.ModelEnv(line(4)), shield)

@@ -13,6 +13,7 @@ SENSORS = {
     "coarse": lambda cell: cell // 2,
     "mirror": lambda cell: 5 - cell,
     "blind": lambda cell: 0,
+    "offset": lambda cell: cell - 1,
     "true": lambda cell: cell,
 }
 
@@ -79,15 +80,21 @@ def test_a_belief_shield_runs_on_a_table_with_a_sensor_of_its_own(holder, readin
     assert cells == [3, 4, 3, 4]
 
 
-def test_an_observation_that_is_too_coarse_to_be_the_state_lets_no_harm_through():
-    core = Corridor()
-    core.observation_space = Discrete(4)
-    env = vs.ShieldWrapper(core, unsafe=[5])
+@pytest.mark.parametrize("given", [False, True])
+@pytest.mark.parametrize(("sensor", "space"), [("distance", Discrete(4)), ("offset", Discrete(6, start=-1))])
+def test_where_the_observation_cannot_be_the_state_the_attribute_is(sensor, space, given):
+    core, cells = Corridor(sensor), []
+    core.observation_space = space
+    env = vs.ShieldWrapper(core, corridor_shield()) if given else vs.ShieldWrapper(core, unsafe=[5])
     env.reset()
-    env.step(1), env.step(1)
-    with pytest.raises(vs.MismatchError):
+    for _ in range(4):
         env.step(1)
-    assert core.s == 4
+        cells.append(core.s)
+    assert cells == [3, 4, 3, 4]
+
+
+def test_that_the_observation_is_the_state_is_named():
+    assert "its observation, is its state" in vs.ShieldWrapper(Corridor("true", "cell"), unsafe=[5]).guarantee
 
 
 def test_a_function_that_is_seen_to_give_another_state_is_refused():
@@ -106,7 +113,7 @@ def test_a_function_that_cannot_be_checked_is_named():
 
 def test_decode_of_what_is_not_the_state_needs_the_class_named():
     envs, options = SyncVectorEnv([lambda: Corridor("mirror", "cell")]), {"decode": lambda seen: 5 - int(seen)}
-    with pytest.raises(vs.MismatchError):
+    with pytest.raises(vs.MismatchError, match="modelled="):
         vs.VectorShieldWrapper(envs, corridor_shield(), **options).reset()
     shielded = vs.VectorShieldWrapper(envs, corridor_shield(), modelled=Corridor, **options)
     shielded.reset()

@@ -360,7 +360,8 @@ def test_a_table_of_the_users_own_is_compared_and_its_step_is_named_as_an_assump
     shield = shield_for(Ledge(), unsafe=3)
     env = vs.ShieldWrapper(Ledge(), shield, state=read)
     assert not any(info["unsafe"] for info in infos(env, 50))
-    assert env.assumptions == ("the environment's own step does what its table, layout or model says",)
+    assert env.assumptions[0] == "the environment's own step does what its table, layout or model says"
+    assert len(env.assumptions) == 1 + (read is None)  # with no function, where its state is must be assumed too
     with pytest.raises(vs.MismatchError, match="from state 0 by action 1, the model cannot go to 2"):
         vs.ShieldWrapper(Ledge(2), shield, state=read).reset()
 

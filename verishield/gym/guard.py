@@ -114,8 +114,7 @@ class Guard:
         if report.fault:
             self.interfered(f"reset: {report.fault}")
         tie = self.tie
-        if report.state is None:
-            tie.lose_sight()
+        tie.sight(readable=report.state is not None)
         difference = tie.look(foresee, running=True)
         self.state = state = tie.world.known(shown) if tie.told else report.state
         if tie.tracker is not self._pattern:

@@ -11,6 +11,7 @@ import numpy as np
 from verishield.errors import InputError
 from verishield.formats.cautions import quietly
 from verishield.gym.embedding import admits, embeds, places
+from verishield.gym.meanings import shares_names
 from verishield.gym.model_world import ModelWorld
 from verishield.gym.table_world import Table
 from verishield.gym.worlds import Outcome, World
@@ -160,6 +161,14 @@ class Likeness:
         from verishield.formats.rules.compiler import atoms_in_both
 
         return atoms_in_both(ours, base_of(theirs))
+
+    @cached_property
+    def unclear(self) -> bool:
+        """Whether the world has labels or constants of the model's words, and they could not be read there."""
+        ours, theirs = self._whole, self.world.mdp
+        if self.world.unclear or not isinstance(ours, Product) or theirs in (None, ours, ours.base) or self.made:
+            return self.world.unclear
+        return theirs is not None and self._atoms is None and shares_names(ours.rule, ours.base, base_of(theirs))
 
     def mislabelled(self, outcome: Outcome, steps: Steps, step: Step, seeks_goal: bool) -> str | None:
         """A goal matters only to reach-avoid and to a rule, and only if the world means the same goal by it."""

@@ -47,10 +47,12 @@ class ModelWorld(World):
 
     def rereading(self, model: MDP) -> Self:
         asked, own, world = model.specification, self.hazards, copy(self)
-        if (meant := other_meaning(model, self.mdp, "unsafe")) is not None:
+        hazards, goal = (other_meaning(model, self.mdp, role) for role in ("unsafe", "goal"))
+        world.unclear = hazards.unclear or goal.unclear
+        if (meant := hazards.holds) is not None:
             world._unsafe = meant if own is None else meant | self._unsafe
             world.hazards, world.reread = either(None if str(own) in str(asked.unsafe) else own, asked.unsafe), True
-        if (meant := other_meaning(model, self.mdp, "goal")) is not None:
+        if (meant := goal.holds) is not None:
             world._goal, world.goal, world.reread = meant, asked.goal, True
         return world
 

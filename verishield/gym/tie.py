@@ -51,7 +51,7 @@ class Tie:
         self._rows: Memo[Hashable, Sequence[Outcome]] = Memo()
         self._conformance: Conformance | None = None
         self._odds: bool | None = None
-        self._looked = self._trusts = False
+        self._looked = self._trusts = self._sighted = False
         self.told = False
         """Whether the user's function gives the world's state. A table of their own may show something else."""
         self._read(by_state=world.shows_state and not terms.reads and not self.hidden)
@@ -77,11 +77,16 @@ class Tie:
         self.asks_world = not world.unread and not (self.exact and world.harms_on_entry)
         """Whether a step that the model calls safe can still meet a hazard of the world's."""
 
-    def lose_sight(self) -> None:
-        """The world's state turns out not to be readable, so a belief shield has no witness."""
-        if self.witnessed:
+    def sight(self, readable: bool) -> None:
+        """Only a reset shows whether the state of a table of the user's own can be read."""
+        world = self.world
+        if not readable and self.witnessed:
             self._read(by_state=False, readable=False)
-            self._foreseen, self._conformance, self._looked = {}, None, False
+        elif readable and not (self._sighted or world.shows_state or world.unread or self.terms.reads or self.hidden):
+            self._read(by_state=True)
+        else:
+            return
+        self._foreseen, self._conformance, self._looked, self._sighted = {}, None, False, True
 
     def seen(self, state: Any, shown: Any) -> Hashable:
         """What the tracker is given, unless that is the state."""
@@ -107,6 +112,8 @@ class Tie:
             self._search(self._conformance, self.world.starts(), foresee)
         if self.difference and self.by_state and not self.terms.reads and not self.likeness.same_graph:
             self._try_observations(foresee)
+        if self.difference and self.world.stepper is None and not self.by_state:
+            self.difference += "; if its observation is not its state, name the environment's class in modelled="
         self._looked = running or not (self.unforeseen or self.told)
         return self.difference
 
@@ -115,7 +122,7 @@ class Tie:
         difference, self.difference = self.difference, None
         self._read(by_state=False)
         self._search(self._searcher(self.tracker.scout()), self.world.starts(), foresee)
-        if self.difference or self.unforeseen:
+        if self.difference or (self.unforeseen and self.world.shows_state):
             self.difference, self.unforeseen, self._conformance = difference, False, None
             self._read(by_state=True)
 
@@ -215,8 +222,11 @@ class Tie:
         if self.world.unread:
             return (f"{as_modelled} no model can be read from it", *steadiness)
         unmatched = isinstance(self.shield, BeliefShield) and not self.witnessed
+        shown = self.world.stepper is None and not self.terms.reads and not self.hidden
         found = {
             "the environment's own step does what its table, layout or model says": own_step,
+            "its attribute s or state, or else its observation, is its state in that table": shown,
+            "the labels and constants in the model's words mean the same in the environment": self.likeness.unclear,
             "the function for state= or decode= gives the state of the table": self._trusts,
             f"{as_modelled} what the shield is shown does not follow from its state alone": self.unforeseen,
             f"{as_modelled} only its observations and its own hazards could be compared": unmatched,

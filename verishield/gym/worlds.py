@@ -49,6 +49,8 @@ class World:
     """These two are the model that the environment runs, if it runs one of ours."""
     reread = False
     """Whether `rereading` found that the words mean more here, or something else."""
+    unclear = False
+    """Whether it could not read some of them."""
     size = 1
     """About how many state-action pairs it has."""
 
@@ -58,7 +60,7 @@ class World:
     def judged(self, selections: Mapping[str, Any]) -> Self:
         """With the user's `unsafe`, `only_unsafe`, `goal` and `terminal`."""
         if named := selections.keys() - {"only_unsafe"}:
-            raise InputError(f"{min(named)}= is for an environment with a table P; here, give it to the model")
+            raise InputError(f"{min(named)}= is for a table P that the wrapper reads; here, give it to the model")
         world = copy(self)
         world.hazards = None if selections else self.hazards
         return world
