@@ -16,9 +16,9 @@ from verishield.formats.selection import States
 from verishield.limits import Limits
 from verishield.model.confidence import with_labelled_confidence
 from verishield.model.mdp import MDP
+from verishield.shields.suffixes import TABLES, is_table
 
 GYM = "gym:"
-TABLES = ".csv", ".tsv", ".parquet"
 CASSANDRA = ".pomdp"
 _UNREAD = ".jani", ".lab", ".npy", ".shield", ".sta", ".xls", ".xlsx"
 
@@ -90,7 +90,7 @@ def _read(model: StrPath, constants: Mapping[str, Any], asked: Asked, lazy: bool
         if constants:
             raise InputError(f"{name}: a .pomdp file has no constants to set")
         return read_cassandra(name, asked)
-    if suffix in TABLES:
+    if is_table(name):
         from verishield.formats.table import read_model_table
 
         if constants:

@@ -158,16 +158,15 @@ class Enforcement:
         numbered_actions(space, actions)
         self.recipe, self.space, self.reads, self.actions = recipe, space, reader is not None, actions
         self.selections, self.labels = recipe.selections, list(dict(recipe.options.get("labels") or {}).values())
-        self.volatile = any(map(is_volatile, [*self.selections.values(), *self.labels]))
-        """Whether the same world can need another tie."""
-        self.functions = list(filter(callable, [*self.selections.values(), *self.labels]))
+        self.volatile = list(filter(is_volatile, [*self.selections.values(), *self.labels]))
+        """The selections for which the same world can need another tie."""
         self.given: Any = None
         self.ties: Memo[Hashable, Tie] = Memo(WORLDS)
 
     def tie(self, world: World) -> Tie:
         """It is not compared with the world until its `look` is called."""
         self.ties.room = max(1, min(WORLDS, PAIRS // max(world.size, 1)))
-        key = world, answers([*self.selections.values(), *self.labels], world)
+        key = world, answers(self.volatile, world)
         return self.ties.get(key) or self.ties.keep(key, self._tied(world))
 
     def _tied(self, snapshot: World) -> Tie:

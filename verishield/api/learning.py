@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from verishield.errors import InputError
@@ -19,12 +18,13 @@ from verishield.learning.log import Log, Starts, read_log
 from verishield.learning.matching import branch_counts
 from verishield.learning.models import Roles, listed_support, within_support, without_support
 from verishield.limits import Limits, check_count
-from verishield.loading import TABLES, load
+from verishield.loading import load
 from verishield.model.arrays import Ints, owners, row_sums
 from verishield.model.mdp import MDP
 from verishield.model.names import plain, some
 from verishield.model.rationals import probability
 from verishield.numerals import float_below, text_below
+from verishield.shields.suffixes import is_table
 
 if TYPE_CHECKING:
     from verishield.learning.advice import Need
@@ -163,7 +163,7 @@ def _support(
             raise InputError(f"the support is a model, which says what is {named[0]}; give that when you load it")
         return support, None
     is_file = isinstance(support, str | os.PathLike)
-    if not is_file or Path(support).suffix.lower() in TABLES:
+    if not is_file or is_table(support):
         listed = read_log(support, limits, with_column)
         if LABELS not in listed.columns:
 

@@ -122,9 +122,9 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         if gate.world is not self._world or self._enforcement.volatile:
             guard.tie, self._world = self._enforcement.tie(gate.world), gate.world
         shown = observation if self._read is None else self._read(self.env)
-        report, functions = gate.report, self._enforcement.functions
-        if functions and not report.fault:
-            report = report._replace(fault=stale(functions, self.unwrapped))
+        report, volatile = gate.report, self._enforcement.volatile
+        if volatile and not report.fault:
+            report = report._replace(fault=stale(volatile, self.unwrapped))
         info = guard.begin(report, shown, info, self._foresee)
         return self._shown(observation) if self._extras else observation, info
 

@@ -1,7 +1,6 @@
 """`verishield learn`."""
 
 import argparse
-from pathlib import Path
 from typing import Any
 
 from verishield.api.learning import DELTA, HORIZON, Study, study_log
@@ -10,10 +9,10 @@ from verishield.cli.models import add_model_arguments, check_output, checked, co
 from verishield.cli.outcome import Grid, Outcome
 from verishield.errors import InputError
 from verishield.formats.exchange.catalogue import check_name
-from verishield.loading import TABLES
 from verishield.model.rationals import probability
 from verishield.numerals import text_below
 from verishield.saving import write_model
+from verishield.shields.suffixes import is_table
 
 _SHOWN = 8
 
@@ -76,7 +75,7 @@ def _study(options: argparse.Namespace) -> Study:
         raise InputError("learn the model first, and give --spec when you shield it")
     given: dict[str, Any] = {"tried_only": options.tried_only, "limits": limits_of(options)}
     given["only_unsafe"] = options.only_unsafe
-    if options.support is not None and Path(options.support).suffix.lower() not in TABLES:
+    if options.support is not None and not is_table(options.support):
         given["support"] = load_model(argparse.Namespace(**vars(options) | {"model": options.support}))
     elif options.const:
         raise InputError("--const is for a --support that is a PRISM program or gym:ID")

@@ -18,7 +18,7 @@ from verishield.model.arrays import Ints, Mask, owners
 from verishield.model.conditions import Conditions, Observations, as_observation
 from verishield.model.mdp import MDP
 from verishield.model.names import some
-from verishield.model.product import Product
+from verishield.model.product import Product, base_of
 from verishield.model.valuations import Valuation
 
 Observe = str | Iterable[str] | Callable[[Any], Hashable] | None
@@ -112,7 +112,7 @@ class _ListParser(Parser):
 
 def _columns(mdp: MDP, text: str) -> dict[str, NDArray[Any]]:
     """The value of each observed expression in each state. Under a rule, the agent may be told the monitor's state."""
-    questions = Questions(mdp.base if isinstance(mdp, Product) else mdp, "--observe", text)
+    questions = Questions(base_of(mdp), "--observe", text)
     scope, columns = questions.scope, dict[str, NDArray[Any]]()
     for name, node in _ListParser(scope.tokens, "--observe", text).whole_list().items() if text.strip() else ():
         if isinstance(mdp, Product) and name == MONITOR and name not in scope.definitions:

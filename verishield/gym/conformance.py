@@ -90,7 +90,7 @@ class Conformance:
                     step = f"from state {name(state)} by action {here.interface.actions[action]}"
                     return f"{step}, the environment can go to {name(outcome.state)}, where {fault}"
                 followed.append((outcome, there))
-        return here.objection(action, [(o.probability, o.reward, there) for o, there in followed]) or followed
+        return here.objection(action, [(outcome.probability, there) for outcome, there in followed]) or followed
 
     def _mislabelled(self, outcome: Outcome, there: Tracker) -> str | None:
         paid_for = there.unsafe and isinstance(there, Scout) and there.weighs and there.last.branch >= 0

@@ -150,6 +150,8 @@ class Copies(Checkpoint):
 class ModelCopies(Copies):
     """Those of a `ModelVectorEnv`, whose states can be read, and which can be told to end an episode."""
 
+    _known: Any = None
+
     def _step(self, step: Callable[[Any], Batch], actions: Any) -> Batch:
         core = self.core
         if self._known is not None and not np.array_equal(core.states, self._known):
@@ -159,8 +161,6 @@ class ModelCopies(Copies):
             result = super()._step(step, actions)
         self._known = core.states.copy()
         return result
-
-    _known: Any = None
 
     def _reset(self, reset: Callable[..., Any], arguments: dict[str, Any]) -> Any:
         result = super()._reset(reset, arguments)

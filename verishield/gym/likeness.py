@@ -155,20 +155,27 @@ class Likeness:
     @cached_property
     def _atoms(self) -> tuple[Sequence[Mask], Sequence[Mask]] | None:
         """Where each atom of the rule holds, in the model and in a world that has labels and constants of its own."""
-        ours, theirs = self._whole, self.world.mdp
-        if not isinstance(ours, Product) or theirs is None or self.made or theirs in (ours, ours.base):
+        if self._rule_and_other is None:
             return None
         from verishield.formats.rules.compiler import atoms_in_both
 
-        return atoms_in_both(ours, base_of(theirs))
+        return atoms_in_both(*self._rule_and_other)
+
+    @property
+    def _rule_and_other(self) -> tuple[Product, MDP] | None:
+        """The model, if it has a rule, and the world's, if that is another in which the rule must be read."""
+        ours, theirs = self._whole, self.world.mdp
+        if not isinstance(ours, Product) or theirs is None or self.made or theirs in (ours, ours.base):
+            return None
+        return ours, base_of(theirs)
 
     @cached_property
     def unclear(self) -> bool:
         """Whether the world has labels or constants of the model's words, and they could not be read there."""
-        ours, theirs = self._whole, self.world.mdp
-        if self.world.unclear or not isinstance(ours, Product) or theirs in (None, ours, ours.base) or self.made:
+        if self.world.unclear or self._rule_and_other is None:
             return self.world.unclear
-        return theirs is not None and self._atoms is None and shares_names(ours.rule, ours.base, base_of(theirs))
+        ours, theirs = self._rule_and_other
+        return self._atoms is None and shares_names(ours.rule, ours.base, theirs)
 
     def mislabelled(self, outcome: Outcome, steps: Steps, step: Step, seeks_goal: bool) -> str | None:
         """A goal matters only to reach-avoid and to a rule, and only if the world means the same goal by it."""

@@ -28,8 +28,8 @@ def is_volatile(given: object) -> bool:
 
 
 def answers(selections: Iterable[Any], world: World) -> Hashable:
-    """It changes when what the selections mean in this world does."""
-    return tuple(_answer(given, world) for given in selections if is_volatile(given))
+    """It changes when what these volatile selections mean in this world does."""
+    return tuple(_answer(given, world) for given in selections)
 
 
 def _answer(given: Any, world: World) -> Hashable:
@@ -63,9 +63,9 @@ def assumptions(selections: Mapping[str, Any], world: World, model: MDP | None) 
     return tuple(found)
 
 
-def stale(functions: Iterable[Any], core: object) -> str | None:
+def stale(selections: Iterable[Any], core: object) -> str | None:
     """Why a function is not about this environment. In a copy, a closure or a global still holds the original."""
-    for function in functions:
+    for function in filter(callable, selections):
         others, names = _reach(function, core)
         for other in others:
             for name in sorted(names & (vars(other).keys() | vars(core).keys())):

@@ -269,7 +269,7 @@ class Table(World):
         """If an attribute and the observation name two states, either could be the wrong one."""
         shown = self.known(observation) if self.shows_state and self.stepper is None else None
         if self._holder is None:
-            return self.known(observation) if self.shows_state else None
+            return shown
         held = self.known(getattr(core, self._holder, None))
         return held if shown is None or shown == held else None
 

@@ -108,8 +108,7 @@ class Tie:
                 self._read(by_state=direct)
             self.told = direct and self.world.stepper is None
         if not self._needs_no_search(foresee):
-            self._conformance = self._searcher(self.tracker.scout())
-            self._search(self._conformance, self.world.starts(), foresee)
+            self._search(self._searcher(self.tracker.scout()), self.world.starts(), foresee)
         if self.difference and self.by_state and not self.terms.reads and not self.likeness.same_graph:
             self._try_observations(foresee)
         if self.difference and self.world.stepper is None and not self.by_state:

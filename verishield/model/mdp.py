@@ -45,6 +45,12 @@ class Odds(NamedTuple):
         return cls(weight, weights.nearest, uncertainty.nature if uncertainty else NO_NATURE)
 
 
+def risk_words(risk: float | Fraction, horizon: int | None) -> str:
+    """A bound on the risk, without what the model adds to any claim."""
+    within = "for ever" if horizon is None else f"within {horizon:,} steps"
+    return f"risk at most {text_above(risk)} {within}"
+
+
 @dataclass(frozen=True)
 class Specification:
     """What was asked for, in the user's words. `unsafe` is None if nothing was named unsafe."""
@@ -58,8 +64,7 @@ class Specification:
 
     def guarantee(self, risk: float | Fraction, horizon: int | None) -> str:
         """A bound on the risk, in words."""
-        within = "for ever" if horizon is None else f"within {horizon:,} steps"
-        return f"risk at most {text_above(risk)} {within}{self.caveat}"
+        return risk_words(risk, horizon) + self.caveat
 
     @property
     def caveat(self) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 from verishield.errors import InputError
 from verishield.model.arrays import Floats, Ints, Mask, owners
 from verishield.model.expectation import choice_bounds
-from verishield.model.mdp import MDP
+from verishield.model.mdp import MDP, risk_words
 from verishield.model.rationals import probability
 from verishield.native.kernel import for_python
 from verishield.numerals import float_below, text_above
@@ -195,8 +195,7 @@ class BudgetShield(Shield):
         event = "becomes unsafe" if self.horizon is None else f"is {self.bounds.event()}"
         claim = f"{event} with probability at most {text_above(self.risk)}"
         if self.origin.specification.confidence is not None:
-            within = "for ever" if self.horizon is None else f"within {self.horizon:,} steps"
-            claim = f"has risk at most {text_above(self.risk)} {within}"
+            claim = f"has {risk_words(self.risk, self.horizon)}"
         return f"In each episode, an agent that takes only allowed actions {claim}{' over the lottery' * self.lottery}"
 
     def stored(self) -> tuple[dict[str, Any], dict[str, Any]]:

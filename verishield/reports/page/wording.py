@@ -6,7 +6,7 @@ from typing import Any
 from verishield.errors import InfeasibleError
 from verishield.model.names import HIDDEN_UNSAFE
 from verishield.model.pomdp import POMDP
-from verishield.model.product import Product
+from verishield.model.product import Product, base_of
 from verishield.numerals import text_above
 from verishield.reports.page.findings import Findings, Standing
 from verishield.reports.page.masks import is_listed, seen
@@ -156,7 +156,7 @@ def uncertainty_of(model: Any) -> Any:
 def spelled_out(model: Any, words: str | None) -> str | None:
     """What was named unsafe or the goal, with the definition of each PRISM label in it."""
     mdp = seen(model)
-    program = (mdp.base if isinstance(mdp, Product) else mdp).program
+    program = base_of(mdp).program
     if words is None or program is None:
         return words
     tokens, meanings = program().scope.tokens.items, []
@@ -247,7 +247,7 @@ def name_words(model: Any) -> list[str]:
     if model is None or not is_listed(model):
         return []
     mdp = seen(model)
-    base = mdp.base if isinstance(mdp, Product) else mdp
+    base = base_of(mdp)
     last = [base.layout.states[state] for state in range(max(base.states - 3, 0), base.states)]
     said = ["In a state's name, what follows @ is the state of the rule's monitor."] * isinstance(mdp, Product)
     return said + [f"The state {HIDDEN_UNSAFE} stands for having made an unsafe transition."] * (HIDDEN_UNSAFE in last)

@@ -120,8 +120,8 @@ class Tracker(ABC):
         """A tracker whose offers hold every action that this one can ever let an agent take there."""
         return self
 
-    def objection(self, action: int, followed: "Sequence[tuple[Any, float, Tracker]]") -> str | None:
-        """What a scout finds wrong with all of an action's outcomes: each one's probability, reward and tracker."""
+    def objection(self, action: int, followed: "Sequence[tuple[Any, Tracker]]") -> str | None:
+        """What a scout finds wrong with all of an action's outcomes: each one's probability and tracker."""
         return None
 
     def give_up(self) -> None:

@@ -46,13 +46,13 @@ class Scout(Tracker):
         self.guaranteed, self.offer = offer is not None and step.fault is None, offer or self.offer
         return step.fault
 
-    def objection(self, action: int, followed: Sequence[tuple[Any, float, Tracker]]) -> str | None:
-        steps: list[Step] = [there.last for _, _, there in followed]  # type: ignore[attr-defined]
+    def objection(self, action: int, followed: Sequence[tuple[Any, Tracker]]) -> str | None:
         if not self.weighs:
             return None
+        steps: list[Step] = [there.last for _, there in followed]  # type: ignore[attr-defined]
         mdp, choice = self.steps.mdp, steps[0].choice
         branches = mdp.branches(choice)
-        shares = tuple((p, type(p), s.branch - branches.start) for (p, _, _), s in zip(followed, steps, strict=True))
+        shares = tuple((p, type(p), s.branch - branches.start) for (p, _), s in zip(followed, steps, strict=True))
         key: Any = shares, intervals_key(mdp, branches)
         if key in self.agreed:
             return None

@@ -12,7 +12,7 @@ from verishield.errors import InputError
 from verishield.model.arrays import Floats, Mask
 from verishield.model.mdp import MDP
 from verishield.model.monitor import VIOLATED, Monitored
-from verishield.model.names import HIDDEN_END, HIDDEN_GOAL, HIDDEN_UNSAFE
+from verishield.model.names import HIDDEN, HIDDEN_UNSAFE
 from verishield.model.product import base_of
 from verishield.shields.tracking.base import Interface
 
@@ -47,7 +47,7 @@ class Steps:
         self.monitor = names if isinstance(names, Monitored) else None
         self.names = names.base if isinstance(names, Monitored) else names
         self.memories = 1 if self.monitor is None else len(self.monitor.monitor.table)
-        self.hidden = {self.find(name): name for name in (HIDDEN_UNSAFE, HIDDEN_GOAL, HIDDEN_END)}
+        self.hidden = {self.find(name): name for name in HIDDEN}
         self.hidden.pop(None, None)
         codes = {number: known.get(name, known.get(str(name))) for number, name in interface.actions.items()}
         self.numbers = {code: number for number, code in codes.items() if code is not None}
@@ -183,7 +183,7 @@ class Steps:
         return state if self.monitor is None else int(self.monitor.state[state])
 
     def _is_unsafe(self, entered: int | None) -> bool:
-        return entered is not None and bool(getattr(self.mdp, "base", self.mdp).unsafe[entered])
+        return entered is not None and bool(base_of(self.mdp).unsafe[entered])
 
     def _is_goal(self, state: int) -> bool:
         return state != LOST and self.mdp.goal is not None and bool(self.mdp.goal[state])
