@@ -496,3 +496,8 @@ def test_a_table_that_says_nothing_of_its_starts_can_be_told_them():
     env = Ledge()
     env.isd = None
     assert vs.ShieldWrapper(env, unsafe=3, initial=0).reset()[1]["guaranteed"]
+
+
+def test_actions_may_be_named_in_an_array():
+    env = vs.ShieldWrapper(lake(), actions=np.arange(4))
+    assert env.reset(seed=0)[1]["action_mask"].tolist() == [0, 0, 0, 1]

@@ -184,7 +184,6 @@ class Enforcement:
         model = shield.pomdp.fully_observed if isinstance(shield, BeliefShield) else shield.mdp
         world, asked = world.rereading(model), selections | {"labels": next(filter(callable, self.labels), None)}
         steadiness = assumptions(asked, world, None if made else model)
-        terms = Terms(
-            numbered_actions(self.space, self.actions or world.action_names), self.reads, selections, steadiness
-        )
+        actions = numbered_actions(self.space, world.action_names if self.actions is None else self.actions)
+        terms = Terms(actions, self.reads, selections, steadiness)
         return Tie(shield, world, terms, made, tracker_for)
