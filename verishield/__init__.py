@@ -23,14 +23,14 @@ _HOMES = {
     "gym.hidden": ["POMDPEnv"],
     "gym.tabular": ["from_gymnasium"],
     "gym.vector": ["ModelVectorEnv"],
-    "limits": ["Limits"],
-    "loading": ["load"],
+    "resources.limits": ["Limits"],
+    "api.loading": ["load"],
     "model.intervals": ["give_or_take"],
     "model.mdp": ["MDP"],
     "model.modes": ["from_modes"],
     "model.pomdp": ["POMDP"],
     "proofs.paper": ["prove"],
-    "saving": ["save"],
+    "api.saving": ["save"],
     "shields.base": ["Shield"],
     "shields.belief": ["BeliefShield"],
     "shields.budget": ["BudgetShield"],
@@ -58,10 +58,12 @@ if TYPE_CHECKING:
     from verishield.api.comparison import compare as compare
     from verishield.api.learning import learn as learn
     from verishield.api.learning import study_log as study_log
+    from verishield.api.loading import load as load
     from verishield.api.reporting import Report as Report
     from verishield.api.reporting import report as report
     from verishield.api.risk import goal_curve as goal_curve
     from verishield.api.risk import risk as risk
+    from verishield.api.saving import save as save
     from verishield.api.synthesis import synthesise as synthesise
     from verishield.api.vector import VectorShieldWrapper as VectorShieldWrapper
     from verishield.api.verification import verify as verify
@@ -80,14 +82,12 @@ if TYPE_CHECKING:
     from verishield.gym.hidden import POMDPEnv as POMDPEnv
     from verishield.gym.tabular import from_gymnasium as from_gymnasium
     from verishield.gym.vector import ModelVectorEnv as ModelVectorEnv
-    from verishield.limits import Limits as Limits
-    from verishield.loading import load as load
     from verishield.model.intervals import give_or_take as give_or_take
     from verishield.model.mdp import MDP as MDP
     from verishield.model.modes import from_modes as from_modes
     from verishield.model.pomdp import POMDP as POMDP
     from verishield.proofs.paper import prove as prove
-    from verishield.saving import save as save
+    from verishield.resources.limits import Limits as Limits
     from verishield.shields.base import Shield as Shield
     from verishield.shields.belief import BeliefShield as BeliefShield
     from verishield.shields.budget import BudgetShield as BudgetShield

@@ -17,11 +17,11 @@ from tampering import forget, mutate
 from uncertain_models import greatest, random_case, risks
 
 import verishield as vs
-from verishield import solving
 from verishield.model import arrays, expectation, notation, symbolic, terms
 from verishield.model.rationals import Rationals
 from verishield.model.supports import Supports
 from verishield.model.uncertainty import Uncertainty
+from verishield.resources import solving
 from verishield.shields import ledger
 from verishield.shields.risk import Vector
 from verishield.synthesis.symbolic import table

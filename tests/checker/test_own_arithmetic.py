@@ -11,11 +11,11 @@ from uncertain_models import greatest, random_case
 
 import verishield as vs
 from verishield.checking import doubles, exact, rows, smt
-from verishield.deadline import Deadline
 from verishield.model.rationals import Rationals
 from verishield.model.terms import OPERATIONS, REAL, Values, const, make, var
 from verishield.model.valuations import pack_variables
 from verishield.native.kernel import for_python
+from verishield.resources.deadline import Deadline
 from verishield.shields.risk import Vector
 
 

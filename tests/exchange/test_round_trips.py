@@ -191,8 +191,8 @@ def test_an_older_model_leaves_no_parts_behind(write, tmp_path):
 
 @pytest.mark.parametrize("kernels", ["python", "native"])
 def test_decimals_are_read_as_fractions_would(monkeypatch, kernels):
+    from verishield.io.numerals import parse_number
     from verishield.model.decimals import exact_texts, read_decimals
-    from verishield.numerals import parse_number
 
     monkeypatch.setenv("VERISHIELD_KERNELS", kernels)
     draw = random.Random(0)

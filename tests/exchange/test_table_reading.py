@@ -15,7 +15,7 @@ import pytest
 from known_models import ROOT
 
 import verishield as vs
-from verishield.tables import read_table, write_table
+from verishield.io.tables import read_table, write_table
 
 
 def by_the_csv_module(text):

@@ -6,7 +6,7 @@ import pytest
 from known_models import ROOT
 
 import verishield as vs
-from verishield.tables import read_table, write_table
+from verishield.io.tables import read_table, write_table
 
 BRIDGE = (ROOT / "examples" / "bridge.csv").read_text()
 HEAD = "state,action,next_state,probability"

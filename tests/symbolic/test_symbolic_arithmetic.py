@@ -6,10 +6,10 @@ from random import Random
 import pytest
 
 import verishield as vs
-from verishield.deadline import Deadline
 from verishield.model import notation
 from verishield.model.symbolic import StateSolver
 from verishield.model.terms import BOOL, Values, all_of, between, const, make, subterms, var
+from verishield.resources.deadline import Deadline
 from verishield.synthesis.symbolic.table import Table
 
 STATES = list(product(range(-3, 3), range(-1, 2), range(2)))

@@ -9,15 +9,15 @@ import numpy as np
 
 from verishield.api.risk import FINE_GAP, unchecked_risk
 from verishield.api.verification import claim_on
-from verishield.deadline import TIME_LIMIT, Deadline
 from verishield.errors import InputError
-from verishield.limits import Limits, check_count, check_horizon
+from verishield.io.numerals import text_above, text_below
 from verishield.model.arrays import Floats, Mask, owners, row_any
 from verishield.model.decisions import read_decision
 from verishield.model.expectation import NEGLIGIBLE
 from verishield.model.mdp import MDP
 from verishield.model.rationals import probability
-from verishield.numerals import text_above, text_below
+from verishield.resources.deadline import TIME_LIMIT, Deadline
+from verishield.resources.limits import Limits, check_count, check_horizon
 from verishield.shields.base import Certified
 from verishield.shields.reach_avoid import ReachAvoidShield
 from verishield.shields.sure import SureShield
@@ -135,8 +135,8 @@ def audit(
     lower, upper = _risks(mdp, system, usable, horizon, effort)
     chain = system.following(chosen.weight, chosen.weights, chosen.support)
     own = _risks(mdp, chain, np.ones(chain.states, bool), None if horizon is None else 2 * horizon, effort)
-    exact, odds = Between(*(initial_mean(mdp, side) for side in own)), chosen.probabilities(mdp)
-    block = simulate.stationary(Schedule.nominal(mdp), odds, steps)
+    exact, probabilities = Between(*(initial_mean(mdp, side) for side in own)), chosen.probabilities(mdp)
+    block = simulate.stationary(Schedule.nominal(mdp), probabilities, steps)
     failures = episodes - int(simulate.count_survivors(block, steps, episodes, (seed,), threads=True)[-1])
     low, high = simulate.clopper_pearson(failures, episodes, 0.01)
     return Audit(
@@ -145,7 +145,7 @@ def audit(
         Between(float(lower.max()), float(upper.max())),
         exact,
         steps,
-        1 - float(Survival(mdp, steps, limits).exact(odds)[-1]),
+        1 - float(Survival(mdp, steps, limits).exact(probabilities)[-1]),
         failures / episodes,
         float(low),
         float(high),

@@ -8,13 +8,13 @@ import numpy as np
 from verishield.api.sure import require_accepted, winning_region
 from verishield.checking.supports import check_beliefs
 from verishield.checking.verdict import Verdict
-from verishield.deadline import Deadline
 from verishield.errors import InputError
-from verishield.files import StrPath
-from verishield.limits import Limits
 from verishield.model.arrays import Mask, row_any
 from verishield.model.pomdp import POMDP
 from verishield.model.supports import START, Supports
+from verishield.resources.deadline import Deadline
+from verishield.resources.files import StrPath
+from verishield.resources.limits import Limits
 from verishield.shields.base import Certified
 from verishield.shields.belief import BeliefShield, origin_of
 from verishield.shields.storage import load_shield

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 from verishield.api.sure import sure_shield
 from verishield.api.verification import claim_on
 from verishield.checking.risk import check_budget
-from verishield.deadline import Deadline
 from verishield.errors import InputError
-from verishield.files import StrPath
-from verishield.limits import Limits, check_count, check_horizon
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
+from verishield.resources.deadline import Deadline
+from verishield.resources.files import StrPath
+from verishield.resources.limits import Limits, check_count, check_horizon
 from verishield.shields.base import Certified
 from verishield.shields.budget import BudgetShield
 from verishield.shields.reach_avoid import ReachAvoidShield

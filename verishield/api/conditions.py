@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 from verishield.api.sure import sure_shield
 from verishield.checking.conditions import check_conditions
 from verishield.checking.invariance import check_invariance
-from verishield.deadline import Deadline
 from verishield.errors import CertificateError, InputError
-from verishield.limits import Limits
 from verishield.model.conditions import Conditions
 from verishield.model.mdp import MDP
+from verishield.resources.deadline import Deadline
+from verishield.resources.limits import Limits
 from verishield.shields.constrained import OBJECTIVES, ConstrainedShield
 
 if TYPE_CHECKING:

@@ -15,7 +15,6 @@ from verishield.api.risk import risk
 from verishield.api.synthesis import synthesise
 from verishield.api.verification import claim_on, verify
 from verishield.errors import InputError
-from verishield.files import StrPath
 from verishield.formats.cautions import quietly
 from verishield.gym.lava import Layout
 from verishield.gym.likeness import Terms
@@ -27,6 +26,7 @@ from verishield.gym.worlds import World
 from verishield.model.arrays import Mask, owners
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
+from verishield.resources.files import StrPath
 from verishield.shields.base import Certified
 from verishield.shields.belief import BeliefShield
 from verishield.shields.budget import BudgetShield

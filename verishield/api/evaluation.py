@@ -10,7 +10,6 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from verishield import progress
 from verishield.api.wrapper import ShieldWrapper
 from verishield.errors import InputError
 from verishield.formulas import theorem_rate, tight_rate
@@ -18,10 +17,11 @@ from verishield.gym.agents import Act, acting
 from verishield.gym.guard import Guard, Tally
 from verishield.gym.options import Rules
 from verishield.gym.stack import time_limit
-from verishield.limits import Limits
+from verishield.io.numerals import float_below
 from verishield.model.arrays import Ints
 from verishield.model.rationals import probability
-from verishield.numerals import float_below
+from verishield.resources import progress
+from verishield.resources.limits import Limits
 from verishield.shields.base import Shield
 from verishield.shields.sure import SureShield
 from verishield.simulation.comparison import ERROR, Mixing, policy_name
@@ -49,7 +49,7 @@ class _Block:
     mismatches: int = 0
     elsewhere: int = 0
     """Episodes that did not start in one of the model's initial states."""
-    other_odds: int = 0
+    other_probabilities: int = 0
     """Episodes in which the probabilities were not those of the model that the bounds are worked out for."""
 
 
@@ -81,8 +81,8 @@ class _Run:
         guard.tally = tally = Tally()
         observation, info = self.env.reset(seed=seed)
         block.elsewhere += not guard.tracker.at_initial
-        block.other_odds += self.rules.beta is not None and not (
-            guard.tie.shield is self.shield and self.wrapper.has_the_odds()
+        block.other_probabilities += self.rules.beta is not None and not (
+            guard.tie.shield is self.shield and self.wrapper.has_the_probabilities()
         )
         turns, over = 0, False
         while True:
@@ -168,7 +168,7 @@ def _totals(run: _Run, executor: Executor | None) -> tuple[Ints, _Block]:
 def _bounds(shield: Shield, beta: Fraction | None, horizon: int, totals: _Block) -> tuple[float, float, float]:
     """Theorem 1's, where one listed model has them. Any shield keeps its guarantee while Γ takes every step."""
     plain = float_below((1 - getattr(shield, "risk", 0)) * Fraction(1 if beta is None else power_below(beta, horizon)))
-    if beta is None or not isinstance(shield, SureShield) or totals.other_odds:
+    if beta is None or not isinstance(shield, SureShield) or totals.other_probabilities:
         return plain, plain, plain
     mixing = Mixing(shield.mdp, shield, horizon, None, None, Limits())
     tight = mixing.bound(tight_rate, beta)

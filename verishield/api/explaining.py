@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from verishield.api.sure import sure_shield
-from verishield.deadline import Deadline
 from verishield.errors import UndecidedError
-from verishield.limits import Limits
+from verishield.io.numerals import float_below, text_above, text_below
 from verishield.model.names import STAY
 from verishield.model.terms import FALSE
-from verishield.numerals import float_below, text_above, text_below
 from verishield.reports.page.findings import Explanation
 from verishield.reports.page.masks import LIMITED, OUTSIDE, View, action_text, spread
+from verishield.resources.deadline import Deadline
+from verishield.resources.limits import Limits
 from verishield.shields.belief import BeliefShield
 from verishield.shields.budget import BudgetShield
 from verishield.shields.constrained import ConstrainedShield

@@ -8,22 +8,22 @@ from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from verishield.api.loading import load
 from verishield.errors import InputError
 from verishield.formats.cautions import ModelWarning, quietly, warn_of
 from verishield.formats.masks import settled
 from verishield.formats.selection import States, is_own
 from verishield.formats.table import LABELS
+from verishield.io.numerals import float_below, text_below
 from verishield.learning.columns import OF_MODELS
 from verishield.learning.log import Log, Starts, read_log
 from verishield.learning.matching import branch_counts
 from verishield.learning.models import Roles, listed_support, within_support, without_support
-from verishield.limits import Limits, check_count
-from verishield.loading import load
 from verishield.model.arrays import Ints, owners, row_sums
 from verishield.model.mdp import MDP
 from verishield.model.names import plain, some
 from verishield.model.rationals import probability
-from verishield.numerals import float_below, text_below
+from verishield.resources.limits import Limits, check_count
 from verishield.shields.suffixes import is_table
 
 if TYPE_CHECKING:

@@ -15,16 +15,16 @@ from verishield.api.risk import goal_curve
 from verishield.api.sure import with_best_goal
 from verishield.api.synthesis import synthesise
 from verishield.api.verification import claim_on, verify
-from verishield.deadline import TIME_LIMIT, Deadline
 from verishield.errors import CertificateError, InfeasibleError, InputError, UndecidedError
-from verishield.files import StrPath, replacing
-from verishield.limits import Limits, check_count
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
 from verishield.reports.page.findings import Findings, Standing
 from verishield.reports.page.masks import View, is_listed, seen, view_of
 from verishield.reports.page.render import Recipe, render
 from verishield.reports.page.wording import verdict_words
+from verishield.resources.deadline import TIME_LIMIT, Deadline
+from verishield.resources.files import StrPath, replacing
+from verishield.resources.limits import Limits, check_count
 from verishield.shields.base import Certified, Shield
 from verishield.shields.budget import BudgetShield
 from verishield.shields.constrained import ConflictError

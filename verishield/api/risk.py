@@ -9,12 +9,12 @@ import numpy as np
 
 from verishield.api.sure import require_accepted, winning_region
 from verishield.checking.risk import check_budget, check_risk
-from verishield.deadline import TIME_LIMIT, Deadline
 from verishield.errors import InfeasibleError, InputError, UndecidedError
-from verishield.files import StrPath
-from verishield.limits import Limits, check_horizon
+from verishield.io.numerals import text_below
 from verishield.model.mdp import MDP
-from verishield.numerals import text_below
+from verishield.resources.deadline import TIME_LIMIT, Deadline
+from verishield.resources.files import StrPath
+from verishield.resources.limits import Limits, check_horizon
 from verishield.shields.budget import BudgetShield
 from verishield.shields.risk import RiskBounds
 from verishield.synthesis.risk import least_risk, made_exact

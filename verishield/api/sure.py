@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from verishield.checking.invariance import check_invariance
 from verishield.checking.verdict import Verdict
-from verishield.deadline import Deadline
 from verishield.errors import CertificateError, InputError, UndecidedError
-from verishield.limits import Limits
 from verishield.model.arrays import Ints, Mask
 from verishield.model.mdp import MDP
+from verishield.resources.deadline import Deadline
+from verishield.resources.limits import Limits
 from verishield.shields.reach_avoid import ReachAvoidShield
 from verishield.shields.sure import SureShield
 from verishield.synthesis import graph

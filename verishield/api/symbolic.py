@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from verishield.checking.verdict import Verdict
-from verishield.deadline import Deadline
 from verishield.errors import CertificateError, InputError, UndecidedError
-from verishield.files import StrPath, replacing
 from verishield.model.mdp import MDP
 from verishield.model.programs import ProgramMDP, program_of
+from verishield.resources.deadline import Deadline
+from verishield.resources.files import StrPath, replacing
 
 if TYPE_CHECKING:  # `auto` comes here for small models too, which should not pay for these imports
     from verishield.checking.symbolic import Claim

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 from verishield.api.conditions import constrained_shield, side_conditions
 from verishield.api.sure import reach_avoid_shield, sure_shield, with_best_goal
 from verishield.api.symbolic import checked_shield, unless_listed
-from verishield.deadline import TIME_LIMIT, Deadline
 from verishield.errors import InputError
-from verishield.limits import Limits
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
 from verishield.model.programs import ProgramMDP
 from verishield.model.rationals import probability
+from verishield.resources.deadline import TIME_LIMIT, Deadline
+from verishield.resources.limits import Limits
 
 if TYPE_CHECKING:
     from verishield.formats.conditions import Observe

@@ -12,7 +12,6 @@ from gymnasium.vector.utils import batch_space, iterate
 
 from verishield.api.enforcement import Enforcement, Recipe
 from verishield.errors import InputError
-from verishield.files import StrPath
 from verishield.gym.copies import Batch, flags
 from verishield.gym.guard import Guard
 from verishield.gym.listed_copies import copies_of
@@ -22,6 +21,7 @@ from verishield.gym.vector import reset_mask, with_masks
 from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
+from verishield.resources.files import StrPath
 from verishield.shields.base import Certified, Shield
 from verishield.shields.tracking.base import MismatchError
 

@@ -10,12 +10,12 @@ from verishield.api.symbolic import verify_invariant, verify_shield
 from verishield.checking.conditions import check_conditions
 from verishield.checking.invariance import check_invariance
 from verishield.checking.verdict import Verdict
-from verishield.deadline import TIME_LIMIT, Deadline
 from verishield.errors import CertificateError, InputError
-from verishield.files import StrPath, replacing
 from verishield.model.arrays import owners
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
+from verishield.resources.deadline import TIME_LIMIT, Deadline
+from verishield.resources.files import StrPath, replacing
 from verishield.shields.base import Certified
 from verishield.shields.constrained import ConstrainedShield
 from verishield.shields.sure import SureShield

@@ -8,7 +8,6 @@ import gymnasium
 from gymnasium.utils import RecordConstructorArgs
 
 from verishield.api.enforcement import Enforcement, Recipe
-from verishield.files import StrPath
 from verishield.gym.foresight import Observer, through_reader
 from verishield.gym.gate import Gate, Transition
 from verishield.gym.guard import Guard
@@ -18,6 +17,7 @@ from verishield.gym.sight import Extras, Reader
 from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
+from verishield.resources.files import StrPath
 from verishield.shields.base import Certified, Shield
 
 
@@ -91,9 +91,9 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         """Whether this episode had a start or a step that voided the guarantee, and carried on."""
         return self._guard.left_model
 
-    def has_the_odds(self) -> bool:
+    def has_the_probabilities(self) -> bool:
         """Whether each action has the probabilities of the shield's model, as far as the environment can be read."""
-        return self._guard.tie.has_the_odds(self._foresee)
+        return self._guard.tie.has_the_probabilities(self._foresee)
 
     @contextmanager
     def under(self, rules: Rules) -> Iterator[Guard]:

@@ -63,8 +63,8 @@ def _has_levels(book: Ledger, shield: BudgetShield) -> bool:
 
 def _has_model(book: Ledger, mdp: MDP, graph: Graph, chances: Chances) -> bool:
     pairs = [*zip(book.graph, mdp.graph, strict=True), (book.place, graph.target)]
-    pairs += [(book.odds.nature.modes, chances.modes), (book.odds.weight, mdp.weight)]
-    pairs += [(len(book.likeliest), mdp.transitions) if chances.modes else (book.odds.value, chances.value)]
+    pairs += [(book.branch_weights.nature.modes, chances.modes), (book.branch_weights.weight, mdp.weight)]
+    pairs += [(len(book.likeliest), mdp.transitions) if chances.modes else (book.branch_weights.value, chances.value)]
     return all(theirs is ours or np.array_equal(theirs, ours) for theirs, ours in pairs)
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from verishield.checking.smt import refuted
-from verishield.deadline import Deadline
-from verishield.limits import Limits
 from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP
+from verishield.resources.deadline import Deadline
+from verishield.resources.limits import Limits
 
 _PREAMBLE = """\
 ; Invariance of a shield. unsat: every initial state is in W, no state of W is unsafe, and no allowed choice leaves W.

@@ -18,10 +18,10 @@ from verishield.checking.exact import edges_vanish, greatest_mean, number
 from verishield.checking.invariance import check_invariance
 from verishield.checking.ledger import ledger_fault
 from verishield.checking.verdict import Verdict
+from verishield.io.numerals import text_above
 from verishield.model.arrays import Ints, Mask
 from verishield.model.mdp import MDP, Graph
 from verishield.native.kernel import Buffer, Kernel
-from verishield.numerals import text_above
 from verishield.shields.budget import BudgetShield
 from verishield.shields.risk import RiskBounds, Vector
 

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from verishield.deadline import Deadline
 from verishield.errors import UndecidedError
 from verishield.model.terms import BOOL, INT, State, Term
 from verishield.model.valuations import Variable
-from verishield.solving import decided
+from verishield.resources.deadline import Deadline
+from verishield.resources.solving import decided
 
 _FORMS = {
     **{op: f"({op} {{}})" for op in ("+", "-", "*", "=", "<", "<=")},

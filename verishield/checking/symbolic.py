@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from verishield.checking.smt import Search, any_state, text
 from verishield.checking.verdict import Verdict
-from verishield.deadline import Deadline
 from verishield.model.symbolic import Branch, Choice, SymbolicModel, valuation
 from verishield.model.terms import FALSE, TRUE, State, Term, Values
+from verishield.resources.deadline import Deadline
 from verishield.shields.paths import Path, Step
 from verishield.shields.symbolic import Layer
 

@@ -1,7 +1,7 @@
 """What `verishield shield` says of a budget shield."""
 
 from verishield.cli.models import checked, robustness
-from verishield.numerals import text_above, text_below
+from verishield.io.numerals import text_above, text_below
 from verishield.shields.budget import BudgetShield
 
 _SHOWN = 4

@@ -2,10 +2,10 @@
 
 import argparse
 
+from verishield.api.saving import write_model
 from verishield.cli.models import add_model_arguments, check_output, load_model
 from verishield.cli.outcome import Outcome
 from verishield.formats.exchange.catalogue import DIALECTS, check_name
-from verishield.saving import write_model
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

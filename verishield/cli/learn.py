@@ -5,13 +5,13 @@ from typing import Any
 
 from verishield.api.learning import DELTA, HORIZON, Study, study_log
 from verishield.api.risk import risk
+from verishield.api.saving import write_model
 from verishield.cli.models import add_model_arguments, check_output, checked, count, describe, limits_of, load_model
 from verishield.cli.outcome import Grid, Outcome
 from verishield.errors import InputError
 from verishield.formats.exchange.catalogue import check_name
+from verishield.io.numerals import text_below
 from verishield.model.rationals import probability
-from verishield.numerals import text_below
-from verishield.saving import write_model
 from verishield.shields.suffixes import is_table
 
 _SHOWN = 8

@@ -6,10 +6,10 @@ import os
 import re
 from typing import TYPE_CHECKING
 
-from verishield.deadline import TIME_LIMIT
 from verishield.errors import InputError
-from verishield.limits import Limits
-from verishield.numerals import ungrouped
+from verishield.io.numerals import ungrouped
+from verishield.resources.deadline import TIME_LIMIT
+from verishield.resources.limits import Limits
 
 if TYPE_CHECKING:
     from verishield.model.mdp import MDP
@@ -120,8 +120,8 @@ def _keyword(text: str) -> object:
 
 def load_model(options: argparse.Namespace, cut_off: bool = True, lazy: bool = False) -> "MDP":
     """The model that the arguments describe."""
+    from verishield.api.loading import load
     from verishield.formats.cautions import quietly
-    from verishield.loading import load
 
     selections = {role: getattr(options, role) for role in ("unsafe", "goal", "terminal", "initial", "spec", "epsilon")}
     check_output(getattr(options, "output", None), *options.mode)

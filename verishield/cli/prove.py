@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 from verishield.cli.outcome import Grid, Outcome
 from verishield.errors import InputError
-from verishield.files import replacing
 from verishield.proofs.paper import PARTS, prove
+from verishield.resources.files import replacing
 from verishield.theory import exports
 from verishield.theory.ledger import Ledger, Part
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from verishield.cli.outcome import Grid, Outcome
 from verishield.errors import InputError
-from verishield.numerals import text_above, text_below
-from verishield.tables import write_table
+from verishield.io.numerals import text_above, text_below
+from verishield.io.tables import write_table
 from verishield.theory.arguments import whole
 from verishield.theory.experiments import cost, curves, hitting, memory
 

@@ -14,8 +14,8 @@ from verishield.cli.models import (
     robustness,
 )
 from verishield.cli.outcome import Grid, Outcome
+from verishield.io.numerals import text_above, text_below
 from verishield.model.names import plain
-from verishield.numerals import text_above, text_below
 from verishield.shields.risk import RiskBounds
 from verishield.shields.suffixes import check_name
 from verishield.synthesis.values.system import GAP

@@ -22,9 +22,9 @@ from verishield.cli.models import (
 )
 from verishield.cli.outcome import Grid, Outcome
 from verishield.errors import InfeasibleError, InputError
+from verishield.io.numerals import text_below
 from verishield.model.names import plain
 from verishield.model.rationals import probability
-from verishield.numerals import text_below
 from verishield.shields.constrained import ConflictError, ConstrainedShield
 from verishield.shields.reach_avoid import ReachAvoidShield
 from verishield.shields.suffixes import check_name

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
-from verishield import progress
 from verishield.cli.outcome import Grid
+from verishield.resources import progress
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -12,12 +12,12 @@ from verishield.formats.cautions import warn_of
 from verishield.formats.hazards import either
 from verishield.formats.masks import as_mask, settled
 from verishield.formats.selection import Selector, States, describe, require_unsafe
-from verishield.limits import Limits
 from verishield.model.arrays import Floats, Ints, Mask
 from verishield.model.assembly import GOAL, TERMINAL, UNSAFE, Listing, Rows, assemble
 from verishield.model.mdp import MDP, Specification
 from verishield.model.names import idle
 from verishield.model.rationals import rationals_of
+from verishield.resources.limits import Limits
 
 _SOURCE = "arrays"
 

@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from verishield import progress
 from verishield.errors import InputError
 from verishield.formats.cautions import unmatched, warn_of
 from verishield.formats.masks import as_mask, entry, flagged
 from verishield.formats.selection import Selector, describe, listed_names, require_unsafe
-from verishield.limits import Limits
 from verishield.model.assembly import GOAL, TERMINAL, UNSAFE, Listing, Rows, assemble
 from verishield.model.mdp import MDP, Specification
 from verishield.model.names import in_order
 from verishield.model.rationals import rationals_of
+from verishield.resources import progress
+from verishield.resources.limits import Limits
 
 Outcome = tuple[Hashable, Any, Hashable, float, int]
 """An action, a probability, a successor, a reward, and the marks of the transition."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from verishield.errors import InputError
 from verishield.formats.selection import States
-from verishield.limits import Limits
+from verishield.resources.limits import Limits
 
 OR = ", or "
 _PUNCTUATION = re.compile(r"[,;|\[\]{}()']")

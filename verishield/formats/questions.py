@@ -17,11 +17,11 @@ from verishield.formats.prism.program import Program, read_program
 from verishield.formats.prism.runtime import evaluate_in
 from verishield.formats.prism.tokens import Tokens
 from verishield.formats.selection import States
-from verishield.limits import Limits
 from verishield.model.arrays import Ints, Mask
 from verishield.model.mdp import MDP
 from verishield.model.names import HIDDEN, HIDDEN_END, HIDDEN_GOAL, Listed, Numbered, from_plain, some
 from verishield.model.valuations import Valuations, pack_variables, word_count
+from verishield.resources.limits import Limits
 
 
 class Questions:

@@ -8,19 +8,19 @@ from functools import partial
 import numpy as np
 
 from verishield.errors import InputError
-from verishield.files import StrPath
-from verishield.formats.exchange.choosing import Chooser
 from verishield.formats.exchange.importing import assemble_labelled
+from verishield.formats.exchange.roles import RoleReader
 from verishield.formats.hazards import Asked, either
 from verishield.formats.selection import Selector, describe, is_own, require_unsafe
-from verishield.limits import Limits
+from verishield.io.tables import Table, read_table
 from verishield.model.arrays import Floats, Ints, Mask
 from verishield.model.assembly import GOAL, TERMINAL, UNSAFE, Listing, Rows
 from verishield.model.decimals import column_numbers
 from verishield.model.mdp import MDP, Specification
 from verishield.model.names import STAY, Listed, some
 from verishield.model.rationals import Rationals
-from verishield.tables import Table, read_table
+from verishield.resources.files import StrPath
+from verishield.resources.limits import Limits
 
 LABELS = "state_labels"
 """The column that lists the labels of a row's state."""
@@ -42,7 +42,7 @@ def read_model_table(path: StrPath, asked: Asked) -> MDP:
     names, (source, target) = _numbered(table, ["state", "next_state"])
     actions, (action,) = _numbered(table, ["action"])
     labels = _labels(table, source, len(names), limits)
-    chooser = Chooser(str(path), Listed(names), len(names), labels)
+    roles_of = RoleReader(str(path), Listed(names), len(names), labels)
     state_marks, marks, words = np.zeros(len(names), np.uint8), np.zeros(len(table), np.uint8), {}
     for role, mark in _MARKS.items():
         given, in_column = getattr(asked, role), role in table.columns
@@ -51,15 +51,15 @@ def read_model_table(path: StrPath, asked: Asked) -> MDP:
             given, own = [role] if role in names else None, True
         if role == "unsafe":
             stays = source[action == actions.index(STAY)] if STAY in actions else source[:0]
-            states, said = chooser.unsafe(given, own, np.bincount(stays, minlength=len(names)) > 0)
+            states, said = roles_of.unsafe(given, own, np.bincount(stays, minlength=len(names)) > 0)
         else:
-            states = chooser.mask(role, given) | labels.get(role, False)
+            states = roles_of.mask(role, given) | labels.get(role, False)
             said = either(f'"{role}"' * (role in labels), describe(given))
         state_marks[states] |= mark
         marks[table.flags(role) & own] |= mark
         words[role] = either(f"the column {role}" * (in_column and own), said)
     if asked.needs_unsafe:
-        how = f"EXPR ({chooser.hint()})" if labels else f"some of {some(names)}"
+        how = f"EXPR ({roles_of.hint()})" if labels else f"some of {some(names)}"
         require_unsafe(str(path), words["unsafe"], f"add the column unsafe, or give --unsafe {how}")
     listing = Listing(
         Specification(str(path), words["unsafe"], words["goal"]),
@@ -68,13 +68,13 @@ def read_model_table(path: StrPath, asked: Asked) -> MDP:
         Rows(source, action, target, weight, marks, np.arange(len(table), dtype=np.int32)),
         weights,
         state_marks,
-        _start(table, source, names) if initial is None else chooser.start(initial, None),
+        _start(table, source, names) if initial is None else roles_of.start(initial, None),
         table.place,
         high=high,
     )
     paid = [name for name in table.columns if name == "reward" or name.startswith(REWARD)]
     rewards = {name.removeprefix(REWARD): partial(np.asarray, _floats(table, name)) for name in paid}
-    return chooser.noted(assemble_labelled(listing, labels, rewards, limits))
+    return roles_of.noted(assemble_labelled(listing, labels, rewards, limits))
 
 
 def _probabilities(table: Table) -> tuple[Rationals, Ints, Ints | None]:

@@ -10,9 +10,9 @@ from contextlib import suppress
 from copy import copy
 from typing import Any
 
-from verishield import progress
 from verishield.gym.likeness import Likeness
 from verishield.gym.worlds import Outcome, World
+from verishield.resources import progress
 from verishield.shields.tracking.base import Tracker
 from verishield.shields.tracking.belief import WitnessedBeliefTracker
 from verishield.shields.tracking.scout import Scout

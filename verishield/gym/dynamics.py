@@ -7,13 +7,13 @@ import numpy as np
 from gymnasium import spaces
 
 from verishield.errors import InputError
-from verishield.limits import Limits, check_count
 from verishield.model.arrays import Ints, Mask, owners, row_any
 from verishield.model.mdp import MDP
 from verishield.model.monitor import Monitored
 from verishield.model.names import HIDDEN_END, HIDDEN_GOAL, HIDDEN_UNSAFE, Listed, Names
 from verishield.model.valuations import Valuations
 from verishield.native.kernel import Buffer
+from verishield.resources.limits import Limits, check_count
 from verishield.simulation.sampling import Sampler
 
 _MOST_NUMBERS = 1_000_000

@@ -100,7 +100,7 @@ class Likeness:
         return self.made or ours is theirs or ours.fingerprint == theirs.fingerprint
 
     @cached_property
-    def same_odds(self) -> bool:
+    def same_probabilities(self) -> bool:
         """Whether the graph is the same, and the model admits each distribution that the world draws from."""
         ours, theirs = self._ours, self._theirs
         if theirs is None or theirs is ours or ours.fingerprint == theirs.fingerprint:

@@ -20,10 +20,10 @@ from verishield.formats.hazards import either
 from verishield.formats.masks import settled
 from verishield.formats.selection import Selector, States, describe, require_unsafe
 from verishield.gym.worlds import Outcome, World
-from verishield.limits import Limits
 from verishield.model.assembly import GOAL, TERMINAL, UNSAFE
 from verishield.model.mdp import MDP, Specification
 from verishield.model.names import idle
+from verishield.resources.limits import Limits
 
 COMPARED_AT_RESET = 5000
 """A table of more state-action pairs takes longer to compare than an episode does to run. If it is edited in place,

@@ -10,8 +10,8 @@ from verishield.errors import InputError
 from verishield.formats.selection import States
 from verishield.gym.stack import changes_actions, layers
 from verishield.gym.table_world import Table, has_table, no_table, source_of
-from verishield.limits import Limits
 from verishield.model.mdp import MDP
+from verishield.resources.limits import Limits
 
 
 def make_environment(name: str, keywords: Mapping[str, Any]) -> gymnasium.Env[Any, Any]:

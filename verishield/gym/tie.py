@@ -50,7 +50,7 @@ class Tie:
         """Whether a hazard can move within an episode."""
         self._rows: Memo[Hashable, Sequence[Outcome]] = Memo()
         self._conformance: Conformance | None = None
-        self._odds: bool | None = None
+        self._same_probabilities: bool | None = None
         self._looked = self._trusts = self._sighted = False
         self.told = False
         """Whether the user's function gives the world's state. A table of their own may show something else."""
@@ -161,7 +161,7 @@ class Tie:
             except _UnforeseenError:
                 return False
         direct = self.by_state or (self.terms.reads and not self.world.shows_state)
-        if direct and likeness.same_labels and (self.tracker.budget is None or likeness.same_odds):
+        if direct and likeness.same_labels and (self.tracker.budget is None or likeness.same_probabilities):
             return True
         return self.by_state and isinstance(scout := self.tracker.scout(), Scout) and likeness.embeds(scout)
 
@@ -192,20 +192,27 @@ class Tie:
                 self._foreseen[state] = seen
         return (seen, state) if self.witnessed else seen
 
-    def has_the_odds(self, foresee: Foresee) -> bool:
+    def has_the_probabilities(self, foresee: Foresee) -> bool:
         """Whether every action has the model's probabilities, as Theorem 1's bounds need. Unread, that is assumed."""
         if self.world.unread or self.unforeseen:
             return bool(self.world.unread)
-        if self._odds is None:
+        if self._same_probabilities is None:
             scout = self.tracker.scout()
-            self._odds = self.by_state and self.likeness.same_odds
-            if not self._odds and not self.difference and isinstance(scout, Scout) and self.world.starts():
+            self._same_probabilities = self.by_state and self.likeness.same_probabilities
+            if (
+                not self._same_probabilities
+                and not self.difference
+                and isinstance(scout, Scout)
+                and self.world.starts()
+            ):
                 search = self._searcher(Scout(scout.steps, (np.ones(scout.steps.mdp.choices, bool),) * 2, weighs=True))
                 try:
-                    self._odds = not search.difference(self.world.starts(), partial(self._seeing, foresee))
+                    self._same_probabilities = not search.difference(
+                        self.world.starts(), partial(self._seeing, foresee)
+                    )
                 except (_UnforeseenError, InputError):
-                    self._odds = False
-        return self._odds
+                    self._same_probabilities = False
+        return self._same_probabilities
 
     def threatens(self, state: Any, action: int) -> bool:
         """Whether a step can meet one of the world's hazards."""

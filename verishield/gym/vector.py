@@ -10,9 +10,9 @@ from gymnasium.vector.utils import batch_space
 
 from verishield.errors import InputError
 from verishield.gym.dynamics import Dynamics
-from verishield.limits import check_count
 from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP
+from verishield.resources.limits import check_count
 
 
 def reset_mask(options: Mapping[str, Any] | None, copies: int) -> Mask:

@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 
 from verishield.errors import InputError
 from verishield.formats.table import LABELS
-from verishield.headings import Wanted, heading_key
+from verishield.io.headings import Wanted, heading_key
+from verishield.io.numerals import parse_count
+from verishield.io.tables import read_table
 from verishield.learning.ranks import ranked
-from verishield.limits import Limits
 from verishield.model.arrays import Ints, Mask
 from verishield.model.decimals import column_numbers
 from verishield.model.names import from_plain
-from verishield.numerals import parse_count
-from verishield.tables import read_table
+from verishield.resources.limits import Limits
 
 REQUIRED = "state", "action", "next_state"
 FLAGS = "unsafe", "goal", "terminal", "terminated", "initial"

@@ -10,10 +10,10 @@ import numpy as np
 from verishield.errors import InputError, UndecidedError
 from verishield.learning.columns import MAX_STEPS, Columns, read_columns
 from verishield.learning.starts import ENDED, Steps, episode_starts
-from verishield.limits import Limits
 from verishield.model.arrays import Ints, distinct
 from verishield.model.assembly import GOAL, TERMINAL, UNSAFE, Rows
 from verishield.model.names import in_order
+from verishield.resources.limits import Limits
 
 _MARKS = {"unsafe": UNSAFE, "goal": GOAL, "terminal": TERMINAL, "terminated": TERMINAL}
 _KINDS = 8  # of marks

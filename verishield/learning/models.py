@@ -14,7 +14,6 @@ from verishield.formats.selection import Selector, States, describe, is_own, lis
 from verishield.learning.confidence import GRID, open_ended_share, outcome_bounds, unseen_bound
 from verishield.learning.log import Log, Starts
 from verishield.learning.matching import branch_counts, require_all_steps, require_marks
-from verishield.limits import Limits
 from verishield.model.arrays import Ints, owners, row_sums
 from verishield.model.assembly import GOAL, PRESUMED, TERMINAL, UNSAFE, Listing, Rows, assemble
 from verishield.model.intervals import as_weights, middle
@@ -22,6 +21,7 @@ from verishield.model.mdp import MDP, Specification
 from verishield.model.names import HIDDEN, Listed, idle, in_order, some
 from verishield.model.rationals import Rationals
 from verishield.model.uncertainty import Uncertainty
+from verishield.resources.limits import Limits
 
 MAX_UNTRIED = 5_000_000
 """The limit on the state-action pairs that are added because they were never tried."""

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from verishield.errors import InputError
-from verishield.limits import Limits
 from verishield.model.arrays import Floats, Ints, Mask, code_type, owners, row_any, row_sums, starts
 from verishield.model.intervals import as_weights, checked_highs, exact_sums, middle
 from verishield.model.layout import Layout
@@ -17,6 +16,7 @@ from verishield.model.mdp import MDP, ROW_TOLERANCE, Specification
 from verishield.model.names import HIDDEN_END, HIDDEN_GOAL, HIDDEN_UNSAFE, STAY, Listed, Names, Numbered
 from verishield.model.rationals import Rationals
 from verishield.model.uncertainty import Uncertainty
+from verishield.resources.limits import Limits
 
 UNSAFE, GOAL, TERMINAL = 1, 2, 4
 """Marks on a state or a transition, which add up."""

@@ -6,11 +6,11 @@ from fractions import Fraction
 
 import numpy as np
 
+from verishield.io.numerals import MAX_DIGITS, fraction_text
+from verishield.io.tables import Table
 from verishield.model.arrays import Floats, Ints
 from verishield.model.rationals import NARROW, Rationals
 from verishield.native.kernel import Buffer, Kernel
-from verishield.numerals import MAX_DIGITS, fraction_text
-from verishield.tables import Table
 
 _OTHER, _LONG = -1, -2
 """In place of the digits: the text is no plain decimal, or has more digits than 63 bits hold."""

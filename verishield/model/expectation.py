@@ -6,7 +6,7 @@ With uncertainty it is the greatest mean that nature can bring about.
 import numpy as np
 
 from verishield.model.arrays import Floats, Ints
-from verishield.model.mdp import Graph, Odds
+from verishield.model.mdp import BranchWeights, Graph
 from verishield.model.uncertainty import Nature
 from verishield.native.kernel import Buffer, Kernel
 
@@ -17,14 +17,16 @@ NEGLIGIBLE = 1e-307
 """Doubles lose precision below this, so no gap is asked of an upper bound that is smaller."""
 
 
-def backup(g: Graph, odds: Odds, lower: Buffer, upper: Buffer, offset: int, c: int, skip: int) -> tuple[float, float]:
+def backup(
+    g: Graph, weights: BranchWeights, lower: Buffer, upper: Buffer, offset: int, c: int, skip: int
+) -> tuple[float, float]:
     """Bounds on the mean value of a choice's successors, given that the successor is not the state `skip`.
 
     Skipping a state's own loop solves it in one step. Nothing is skipped under uncertainty.
     """
     begin, end = g.branch_start[c], g.branch_start[c + 1]
-    if odds.nature.modes:
-        return _greatest(g, odds.nature, lower, upper, offset, c)
+    if weights.nature.modes:
+        return _greatest(g, weights.nature, lower, upper, offset, c)
     if end - begin == 1:
         return lower[offset + g.target[begin]], upper[offset + g.target[begin]]
     mass = low = high = greatest = 0.0
@@ -32,7 +34,7 @@ def backup(g: Graph, odds: Odds, lower: Buffer, upper: Buffer, offset: int, c: i
     for b in range(begin, end):
         t = g.target[b]
         if t != skip:
-            weight = odds.value[odds.weight[b]]
+            weight = weights.value[weights.weight[b]]
             mass, low, high = mass + weight, low + weight * lower[offset + t], high + weight * upper[offset + t]
             least, greatest = min(least, lower[offset + t]), max(greatest, upper[offset + t])
     if mass < 1e-290:
@@ -106,22 +108,29 @@ def extreme_mean(g: Graph, n: Nature, values: Buffer, offset: int, c: int, aim: 
 
 
 def choice_bounds(
-    g: Graph, odds: Odds, lower: Floats, upper: Floats, choices: Ints | None = None
+    g: Graph, weights: BranchWeights, lower: Floats, upper: Floats, choices: Ints | None = None
 ) -> tuple[Floats, Floats]:
     """Bounds on the mean value of the successors of these choices, or of all."""
     total = len(g.branch_start) - 1
     choices = np.arange(total, dtype=np.int32) if choices is None else choices
     low, high = np.empty(len(choices)), np.empty(len(choices))
-    _each_choice.sized((4 + 16 * odds.nature.modes) * len(g.target) * len(choices) // total)(
-        g, odds, lower, upper, choices, len(choices), low, high
+    _each_choice.sized((4 + 16 * weights.nature.modes) * len(g.target) * len(choices) // total)(
+        g, weights, lower, upper, choices, len(choices), low, high
     )
     return low, high
 
 
 @Kernel
 def _each_choice(
-    g: Graph, odds: Odds, lower: Buffer, upper: Buffer, choices: Buffer, count: int, low: Buffer, high: Buffer
+    g: Graph,
+    weights: BranchWeights,
+    lower: Buffer,
+    upper: Buffer,
+    choices: Buffer,
+    count: int,
+    low: Buffer,
+    high: Buffer,
 ) -> int:
     for i in range(count):
-        low[i], high[i] = backup(g, odds, lower, upper, 0, choices[i], -1)
+        low[i], high[i] = backup(g, weights, lower, upper, 0, choices[i], -1)
     return 0

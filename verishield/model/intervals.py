@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from verishield.errors import InputError
+from verishield.io.numerals import float_above
 from verishield.model.arrays import Floats, Ints, Mask, code_type, owners, positions, row_any, row_sums, starts
 from verishield.model.mdp import MDP, ROW_TOLERANCE
 from verishield.model.pomdp import POMDP
 from verishield.model.rationals import Rationals, probability, rationals_of
 from verishield.model.uncertainty import Uncertainty
-from verishield.numerals import float_above
 
 MAX_EXACT = 20_000
 """With more distinct probabilities than this, ε is applied in doubles, rounding outwards."""

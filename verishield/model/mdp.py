@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from verishield.errors import InputError
+from verishield.io.numerals import text_above
 from verishield.model.arrays import Floats, Ints, Mask, shares
 from verishield.model.layout import Layout
 from verishield.model.names import canonical
 from verishield.model.rationals import Rationals
 from verishield.model.uncertainty import NO_NATURE, Nature, Uncertainty
 from verishield.native.kernel import Buffer
-from verishield.numerals import text_above
 
 ROW_TOLERANCE = 1e-5 + 1e-13
 """How far from 1 a row may sum. The excess lets 3 × 0.33333 pass however its doubles round."""
@@ -32,7 +32,7 @@ class Graph(NamedTuple):
     target: Buffer
 
 
-class Odds(NamedTuple):
+class BranchWeights(NamedTuple):
     """Branch b has the weight `value[weight[b]]`, to the nearest double. If `nature` has modes, that is nominal."""
 
     weight: Buffer
@@ -40,7 +40,7 @@ class Odds(NamedTuple):
     nature: Nature
 
     @classmethod
-    def of(cls, weight: Ints, weights: Rationals, uncertainty: Uncertainty | None) -> "Odds":
+    def of(cls, weight: Ints, weights: Rationals, uncertainty: Uncertainty | None) -> "BranchWeights":
         """From a model's fields."""
         return cls(weight, weights.nearest, uncertainty.nature if uncertainty else NO_NATURE)
 
@@ -153,9 +153,9 @@ class MDP:
         return Graph(self.states, self.layout.choice_start, self.branch_start, self.target)
 
     @property
-    def odds(self) -> Odds:
+    def branch_weights(self) -> BranchWeights:
         """The weights, for a kernel."""
-        return Odds.of(self.weight, self.weights, self.uncertainty)
+        return BranchWeights.of(self.weight, self.weights, self.uncertainty)
 
     @cached_property
     def intervals(self) -> Uncertainty:

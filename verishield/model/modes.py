@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from verishield.errors import InputError
+from verishield.io.numerals import text_below
 from verishield.model.arrays import Floats, Ints, Mask, owners, shares, starts
 from verishield.model.hidden_modes import observed_modes
 from verishield.model.intervals import as_weights, middle
@@ -18,7 +19,6 @@ from verishield.model.pomdp import POMDP
 from verishield.model.rationals import Rationals
 from verishield.model.uncertainty import Uncertainty
 from verishield.model.valuations import Valuations
-from verishield.numerals import text_below
 
 MAX_MODES = 1000
 

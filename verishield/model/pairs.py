@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from verishield.errors import InputError
-from verishield.files import StrPath
+from verishield.io.tables import Table, write_table
 from verishield.model.arrays import Ints, Mask, owners
 from verishield.model.layout import Layout
-from verishield.tables import Table, write_table
+from verishield.resources.files import StrPath
 
 
 def read_choices(table: Table, layout: Layout) -> Ints:

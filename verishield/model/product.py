@@ -8,8 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verishield import progress
-from verishield.limits import Limits
 from verishield.model.arrays import Floats, Ints, Mask, code_type
 from verishield.model.layout import Layout
 from verishield.model.mdp import MDP, Graph
@@ -17,6 +15,8 @@ from verishield.model.monitor import ENDED, VIOLATED, Monitor, Monitored
 from verishield.model.names import NOTHING, STAY
 from verishield.model.rationals import Rationals
 from verishield.native.kernel import Buffer, Kernel, wrapped_product
+from verishield.resources import progress
+from verishield.resources.limits import Limits
 
 _FOUND, _EXPANDED, _INDEXED, _CHOICES, _BRANCHES = range(5)
 

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from verishield.deadline import Deadline
 from verishield.errors import InputError
 from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP, Specification
 from verishield.model.names import idle, some
 from verishield.model.valuations import Valuations, Variable
+from verishield.resources.deadline import Deadline
 
 if TYPE_CHECKING:
     from verishield.model.symbolic import SymbolicModel

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verishield.errors import InputError
+from verishield.io.numerals import parse_number
 from verishield.model.arrays import Floats, Ints, code_type, distinct
-from verishield.numerals import parse_number
 
 NARROW = 2**53
 """A double holds every integer below this."""

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from verishield.deadline import Deadline
 from verishield.model.names import canonical
 from verishield.model.notation import places, smtlib
 from verishield.model.terms import FALSE, TRUE, State, Term, Values, all_of, between, to_rows, var
 from verishield.model.valuations import Valuation, Variable
-from verishield.solving import decided, satisfiable
+from verishield.resources.deadline import Deadline
+from verishield.resources.solving import decided, satisfiable
 
 
 class Branch(NamedTuple):

@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from verishield.errors import InputError
-from verishield.files import replacing
 from verishield.native.compiler import ENTRY, Target, compile_kernel
 from verishield.native.identity import describe, helpers
 from verishield.native.toolchain import host, obstacle, target_is_known, toolchain
+from verishield.resources.files import replacing
 
 _DIGEST = 32
 

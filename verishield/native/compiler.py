@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from verishield import progress
 from verishield.native.identity import describe, globals_read
+from verishield.resources import progress
 
 ENTRY = "verishield_kernel"
 

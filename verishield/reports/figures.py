@@ -6,7 +6,7 @@ from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
 from verishield.errors import InputError
-from verishield.files import StrPath, replacing
+from verishield.resources.files import StrPath, replacing
 
 
 def new_figure(width: float = 7.5, height: float = 4.5) -> Figure:

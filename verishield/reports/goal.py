@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 from matplotlib.figure import Figure
 
-from verishield.files import StrPath
 from verishield.reports.figures import new_figure, save_figure
+from verishield.resources.files import StrPath
 from verishield.shields.budget import BudgetShield
 
 if TYPE_CHECKING:

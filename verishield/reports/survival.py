@@ -8,9 +8,9 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from verishield.files import StrPath
 from verishield.formulas import theorem_rate, tight_rate
 from verishield.reports.figures import new_figure, save_figure
+from verishield.resources.files import StrPath
 from verishield.simulation.episodes import clopper_pearson
 
 if TYPE_CHECKING:

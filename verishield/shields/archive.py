@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verishield.errors import InputError
-from verishield.files import StrPath, replacing
 from verishield.model.names import canonical
+from verishield.resources.files import StrPath, replacing
 
 FORMAT = "verishield"
 VERSION = 1

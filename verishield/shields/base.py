@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from verishield.errors import InputError
-from verishield.files import StrPath
 from verishield.model.layout import Layout
 from verishield.model.mdp import MDP, Specification
 from verishield.model.monitor import Monitored
+from verishield.resources.files import StrPath
 
 
 @dataclass(frozen=True, eq=False)

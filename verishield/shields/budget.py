@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from verishield.errors import InputError
+from verishield.io.numerals import float_below, text_above
 from verishield.model.arrays import Floats, Ints, Mask, owners
 from verishield.model.expectation import choice_bounds
 from verishield.model.mdp import MDP, risk_words
 from verishield.model.rationals import probability
 from verishield.native.kernel import for_python
-from verishield.numerals import float_below, text_above
 from verishield.shields import ledger
 from verishield.shields.base import Shield
 from verishield.shields.ledger import TICKETS, Ledger
@@ -91,12 +91,14 @@ class BudgetShield(Shield):
         prices = np.ones((len(values), rows, mdp.choices))
         for level, row in np.ndindex(len(values) - 1, rows - timed):
             after, own = values[level, row + timed], choices[level, row, : mdp.states]
-            price = prices[level, row] = choice_bounds(mdp.graph._replace(target=place), mdp.odds, after, after)[1]
+            price = prices[level, row] = choice_bounds(
+                mdp.graph._replace(target=place), mdp.branch_weights, after, after
+            )[1]
             prices[level, row, own[own >= 0]] = np.minimum(price[own], values[level, row, : mdp.states])[own >= 0]
         self._guard_rounded(prices)
         return Ledger(
             mdp.graph,
-            mdp.odds,
+            mdp.branch_weights,
             len(values),
             rows,
             timed,

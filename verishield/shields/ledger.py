@@ -13,7 +13,7 @@ Every rounding takes from the budget, never adds to it.
 from typing import NamedTuple
 
 from verishield.model.expectation import ROUNDING
-from verishield.model.mdp import Graph, Odds
+from verishield.model.mdp import BranchWeights, Graph
 from verishield.native.kernel import Buffer
 
 TICKETS = 2.0**53
@@ -28,7 +28,7 @@ class Ledger(NamedTuple):
     """A budget shield's tables. Tables of levels are indexed by level, row, and then place or choice."""
 
     graph: Graph
-    odds: Odds
+    branch_weights: BranchWeights
     levels: int
     rows: int
     timed: int
@@ -97,9 +97,13 @@ def passed_on(book: Ledger, step: int, choice: int, branch: int, budget: float) 
         return raised(book, step, level, spare / (book.price[(row + book.rows) * choices + choice] - price), branch)
     mass = 0.0
     for b in range(begin, end):
-        mass += book.odds.value[book.odds.weight[b]]
+        mass += book.branch_weights.value[book.branch_weights.weight[b]]
     for b in range(begin, branch + 1):
-        chance = book.likeliest[b] if book.odds.nature.modes else book.odds.value[book.odds.weight[b]] / mass
+        chance = (
+            book.likeliest[b]
+            if book.branch_weights.nature.modes
+            else book.branch_weights.value[book.branch_weights.weight[b]] / mass
+        )
         chance = chance * (1 + margin) + DUST
         gap = max(book.value[at + up + book.place[b]] - book.value[at + book.place[b]], 0.0)
         if chance * gap > spare:

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from verishield.errors import InputError
-from verishield.files import StrPath
+from verishield.io.numerals import fraction_text, text_above, text_below
 from verishield.model.arrays import Floats, Ints, owners
 from verishield.model.expectation import NEGLIGIBLE, choice_bounds
 from verishield.model.mdp import MDP
-from verishield.numerals import fraction_text, text_above, text_below
+from verishield.resources.files import StrPath
 from verishield.shields.base import Certified
 from verishield.shields.sure import WINNING
 
@@ -102,7 +102,9 @@ class RiskBounds(Certified):
     def of_choices(self, step: int = 0, choices: Ints | None = None) -> tuple[Floats, Floats]:
         """Bounds on Q, the least risk after a choice, for these choices or for all."""
         after = min(self.row(step) + 1, len(self.choice) - 1)
-        return choice_bounds(self.mdp.graph, self.mdp.odds, self.below.values[after], self.above.values[after], choices)
+        return choice_bounds(
+            self.mdp.graph, self.mdp.branch_weights, self.below.values[after], self.above.values[after], choices
+        )
 
     def safest(self, state: object, step: int = 0) -> Hashable:
         """The action of the policy whose risk is at most the upper bound."""

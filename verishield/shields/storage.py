@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from verishield.errors import InputError
-from verishield.files import StrPath
 from verishield.model.arrays import Ints, code_type, owners
 from verishield.model.layout import Layout
 from verishield.model.mdp import MDP, Specification
 from verishield.model.monitor import Monitored
 from verishield.model.names import Listed, Names, Numbered, from_plain
 from verishield.model.valuations import Valuations, pack_variables, word_count
+from verishield.resources.files import StrPath
 from verishield.shields.archive import read_archive, shaped, write_archive
 from verishield.shields.base import Certified, Origin
 from verishield.shields.belief import BeliefShield
@@ -74,8 +74,8 @@ def _stored_claim(header: dict[str, Any], arrays: dict[str, Any]) -> Certified:
 
 
 def _read_table(path: StrPath, mdp: MDP) -> SureShield:
+    from verishield.io.tables import read_table
     from verishield.model.pairs import read_choices
-    from verishield.tables import read_table
 
     table = read_table(path, ["state", "action"], ["allowed"])
     choices = read_choices(table, mdp.layout)

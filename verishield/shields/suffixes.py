@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from verishield.errors import InputError
-from verishield.files import StrPath
+from verishield.resources.files import StrPath
 
 TABLES = ".csv", ".tsv", ".parquet"
 EXPORTS = {".prism": "prism", ".smt2": "smtlib", ".py": "python"}

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from verishield.errors import InputError
-from verishield.files import StrPath
 from verishield.model.arrays import Ints, Mask, row_any
 from verishield.model.mdp import MDP
+from verishield.resources.files import StrPath
 from verishield.shields.base import Shield
 from verishield.shields.paths import Path
 

@@ -9,9 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from verishield.deadline import Deadline
 from verishield.errors import InputError, UndecidedError
-from verishield.files import StrPath, replacing
 from verishield.model import notation
 from verishield.model.layout import Layout
 from verishield.model.mdp import MDP, Specification
@@ -20,6 +18,8 @@ from verishield.model.programs import no_states, program_of
 from verishield.model.symbolic import StateSolver, SymbolicModel, valuation
 from verishield.model.terms import BOOL, INT, State, Term, const, from_rows, to_rows
 from verishield.model.valuations import Valuations, Variable, pack_variables
+from verishield.resources.deadline import Deadline
+from verishield.resources.files import StrPath, replacing
 from verishield.shields import exports
 from verishield.shields.base import Origin, Shield
 from verishield.shields.paths import Path, Step

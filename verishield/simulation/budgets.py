@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from verishield.errors import InputError
+from verishield.io.numerals import float_below, text_above
 from verishield.model.arrays import Floats, Ints
 from verishield.model.decisions import read_distribution
 from verishield.model.rationals import probability
 from verishield.native.kernel import Buffer, Kernel
-from verishield.numerals import float_below, text_above
 from verishield.shields.budget import BudgetShield
 from verishield.shields.ledger import Ledger, best_choice, level_of, mix, passed_on, raised, safest_choice
 from verishield.simulation import episodes as simulate

@@ -10,11 +10,11 @@ import numpy as np
 
 from verishield.errors import CertificateError, InputError
 from verishield.formulas import theorem_rate, tight_rate
-from verishield.limits import Limits
+from verishield.io.numerals import float_above, text_above, text_below
 from verishield.model.arrays import Floats, Ints, row_any
 from verishield.model.mdp import MDP
 from verishield.model.rationals import probability
-from verishield.numerals import float_above, text_above, text_below
+from verishield.resources.limits import Limits
 from verishield.shields.sure import SureShield
 from verishield.simulation import episodes as simulate
 from verishield.simulation.policies import base_policy, read_policy

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from verishield import progress
 from verishield.model.arrays import Floats, Ints
 from verishield.model.decisions import read_distribution
 from verishield.model.mdp import MDP
+from verishield.resources import progress
 from verishield.simulation.sampling import Sampler
 from verishield.simulation.spreading import spread
 from verishield.simulation.switching import Schedule

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from verishield.errors import InputError
+from verishield.io.tables import read_table
 from verishield.model.arrays import Floats, Ints, Mask, owners, row_any, row_sums, shares
 from verishield.model.assembly import bad_sum
 from verishield.model.decimals import column_numbers
@@ -18,7 +19,6 @@ from verishield.model.monitor import is_tracked
 from verishield.model.pairs import read_choices
 from verishield.model.product import Product
 from verishield.model.rationals import Rationals, rationals_of
-from verishield.tables import read_table
 
 _ZERO_AND_ONE = Rationals.of([Fraction(0), Fraction(1)])
 

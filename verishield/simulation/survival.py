@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verishield import progress
-from verishield.limits import Limits
 from verishield.model.arrays import Floats, Ints, code_type
 from verishield.model.expectation import extreme_mean
 from verishield.model.mdp import MDP, Graph
 from verishield.model.uncertainty import NO_NATURE, Nature
 from verishield.native.kernel import Buffer, Kernel
+from verishield.resources import progress
+from verishield.resources.limits import Limits
 from verishield.simulation.switching import Schedule
 
 FLOOR = 1e-290

@@ -5,11 +5,11 @@ from fractions import Fraction
 
 import numpy as np
 
+from verishield.io.numerals import float_below
 from verishield.model.arrays import Floats, Ints, Mask, owners, positions, row_any, row_sums
 from verishield.model.expectation import choice_bounds
 from verishield.model.mdp import MDP
 from verishield.model.rationals import Rationals
-from verishield.numerals import float_below
 from verishield.simulation.policies import Policy
 
 
@@ -43,7 +43,7 @@ def alpha_and_sigma(mdp: MDP, region: Mask, gamma: Policy) -> tuple[Fraction, Fr
 def _leaks(mdp: MDP, region: Mask) -> tuple[Floats, Floats]:
     """Bounds on each choice's greatest probability of leaving a set."""
     outside = (~region).astype(float)
-    return choice_bounds(mdp.graph, mdp.odds, outside, outside)
+    return choice_bounds(mdp.graph, mdp.branch_weights, outside, outside)
 
 
 def _greatest_leak(mdp: MDP, region: Mask, choices: Mask) -> Fraction:

@@ -9,8 +9,8 @@ from heapq import nlargest
 import numpy as np
 
 from verishield.errors import UndecidedError
+from verishield.io.numerals import float_below
 from verishield.model.arrays import Floats
-from verishield.numerals import float_below
 from verishield.shields import ledger
 from verishield.shields.budget import BudgetShield
 from verishield.shields.risk import RiskBounds

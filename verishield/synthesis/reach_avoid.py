@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from verishield.deadline import Deadline
 from verishield.model.arrays import Ints, Mask, owners
+from verishield.resources.deadline import Deadline
 from verishield.shields.sure import SureShield
 from verishield.synthesis.goal import goal_system
 from verishield.synthesis.graph import distances, winning_region

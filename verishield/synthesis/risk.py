@@ -5,10 +5,10 @@ from functools import cache
 
 import numpy as np
 
-from verishield import progress
-from verishield.deadline import Deadline
 from verishield.model.arrays import Ints, Mask, owners, positions
 from verishield.model.mdp import MDP
+from verishield.resources import progress
+from verishield.resources.deadline import Deadline
 from verishield.shields.risk import RiskBounds, Vector
 from verishield.shields.sure import WINNING
 from verishield.synthesis.graph import winning_region

@@ -13,13 +13,13 @@ from itertools import pairwise
 import numpy as np
 import z3
 
-from verishield.deadline import Deadline
 from verishield.errors import CertificateError
-from verishield.limits import Limits
 from verishield.model.arrays import Ints, Mask, row_any
 from verishield.model.mdp import MDP
+from verishield.resources.deadline import Deadline
+from verishield.resources.limits import Limits
+from verishield.resources.solving import satisfiable
 from verishield.shields.sure import WINNING
-from verishield.solving import satisfiable
 
 
 def winning_region(mdp: MDP, deadline: Deadline, limits: Limits) -> tuple[Mask, Ints]:

@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verishield import progress
-from verishield.deadline import Deadline
 from verishield.errors import UndecidedError
-from verishield.limits import MAX_INDEX, Limits
 from verishield.model.arrays import Ints, Mask, owners, row_any
 from verishield.model.mdp import Graph
 from verishield.model.pomdp import POMDP, Sensor
 from verishield.model.supports import ENDED, FIRST, LOST, NONE, START, Supports
 from verishield.native.kernel import Buffer, Kernel, wrapped_product
+from verishield.resources import progress
+from verishield.resources.deadline import Deadline
+from verishield.resources.limits import MAX_INDEX, Limits
 
 _FOUND, _EXPANDED, _INDEXED, _CHOICES, _BRANCHES, _PAIRS, _SEEN, _STAMP, _WORK = range(9)
 _NODE_ROOM, _MEMBER_ROOM, _BRANCH_ROOM, _PAIR_ROOM = range(1, 5)

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verishield import progress
 from verishield.errors import UndecidedError
 from verishield.model.arrays import Floats, Ints
+from verishield.resources import progress
 from verishield.shields.risk import RiskBounds
 from verishield.synthesis.goal import goal_system
 from verishield.synthesis.values.solver import Effort

@@ -5,7 +5,7 @@ from numbers import Integral, Real
 from typing import Literal
 
 from verishield.errors import InputError, UndecidedError
-from verishield.numerals import parse_number
+from verishield.io.numerals import parse_number
 
 
 def whole(name: str, value: object, least: int, limit: int | None = None) -> int:

@@ -9,8 +9,8 @@ from typing import Literal
 
 from verishield import formulas
 from verishield.errors import InputError
-from verishield.files import StrPath
-from verishield.numerals import text_above, text_below
+from verishield.io.numerals import text_above, text_below
+from verishield.resources.files import StrPath
 from verishield.theory.arguments import between, whole
 from verishield.theory.pomdp.episodes import Episodes, read_episodes
 from verishield.theory.structure.detect import LEVEL, RESOLUTION, Structure, detect_structure

@@ -7,7 +7,7 @@ from pathlib import Path
 import sympy
 from sympy.printing.str import StrPrinter
 
-from verishield.files import replacing
+from verishield.resources.files import replacing
 from verishield.theory.expressions import FORMULAS, Formula
 
 TARGET = Path(__file__).parents[1] / "formulas.py"

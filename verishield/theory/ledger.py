@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 
-from verishield import progress
+from verishield.resources import progress
 from verishield.theory.kernel.rules import UnprovedError
 from verishield.theory.kernel.solvers import Obligation, Status
 from verishield.theory.kernel.terms import RuleError

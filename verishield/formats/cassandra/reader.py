@@ -13,19 +13,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from verishield.errors import InputError, UndecidedError
-from verishield.files import StrPath
 from verishield.formats.cassandra.syntax import ALL, Entry, File, Parser
 from verishield.formats.hazards import Asked
 from verishield.formats.observations import emissions, rows_after_actions
 from verishield.formats.selection import Selector, describe, require_unsafe
-from verishield.limits import Limits
+from verishield.io.numerals import parse_number
 from verishield.model.arrays import Floats, Ints, Mask, owners, positions, row_any, row_sums, starts
 from verishield.model.assembly import GOAL, UNSAFE, Listing, Rows, assemble, bad_sum
 from verishield.model.mdp import MDP, Specification
 from verishield.model.names import Listed, some
 from verishield.model.pomdp import POMDP, Emissions, observed
 from verishield.model.rationals import Rationals, nearest_double
-from verishield.numerals import parse_number
+from verishield.resources.files import StrPath
+from verishield.resources.limits import Limits
 
 MAX_BYTES = 500_000_000
 MAX_WRITES = 1_000_000_000

@@ -8,8 +8,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from verishield.errors import InputError, UndecidedError
+from verishield.io.numerals import parse_number
 from verishield.model.names import some
-from verishield.numerals import parse_number
 
 ALL = -1
 """The wildcard."""

@@ -12,8 +12,8 @@ from isal import igzip
 from numpy.typing import NDArray
 
 from verishield.errors import InputError, UndecidedError
-from verishield.files import replacing
-from verishield.limits import Limits
+from verishield.resources.files import replacing
+from verishield.resources.limits import Limits
 
 INDEX = "index.json"
 MAX_INDEX_BYTES = 100_000_000

@@ -11,19 +11,19 @@ from typing import Any
 import numpy as np
 
 from verishield.errors import InputError
-from verishield.files import replacing
 from verishield.formats.exchange.explicit import NO_OBSERVATIONS, UNNAMED, Explicit, spread
 from verishield.formats.exchange.exporting import choice_rewards, for_other_tools, label_sets
 from verishield.formats.exchange.extras import extras_of, tokens, with_extras
 from verishield.formats.exchange.lines import Lines, Words, interval, masks_of
 from verishield.formats.exchange.variables import MAX_VARIABLES, from_columns
-from verishield.limits import Limits
+from verishield.io.numerals import parse_number
 from verishield.model.arrays import Floats, Ints
 from verishield.model.decimals import exact_texts, float_texts
 from verishield.model.names import Names, Numbered
 from verishield.model.rationals import nearest_double
 from verishield.model.valuations import Valuations
-from verishield.numerals import parse_number
+from verishield.resources.files import replacing
+from verishield.resources.limits import Limits
 
 _OURS = "// verishield "
 _END = "// end of model"
@@ -35,10 +35,12 @@ _VALUE = re.compile(r"(!?)(\w*)(?:\s*=\s*(-?[0-9]{1,18}))?")
 
 def write(path: str, model: Explicit) -> list[str]:
     """Valuations are comments, as Storm writes them. One more comment holds the names that DRN has no place for."""
-    notes, odds = for_other_tools(model), exact_texts(model.weights)
+    notes, probabilities = for_other_tools(model), exact_texts(model.weights)
     actions = [word + "_" * (word == _NO_LABEL) for word in tokens(model.actions, r"\s\x00-\x1f", "[")]
     labels = tokens(list(model.labels), r'"\x00-\x1f', "[{!")
-    kind = ("rational" if any("/" in text for text in odds) else "double") + "-interval" * (model.upper is not None)
+    kind = ("rational" if any("/" in text for text in probabilities) else "double") + "-interval" * (
+        model.upper is not None
+    )
     rewards = [choice_rewards(model, give()) for give in model.rewards.values()]
     if not all(exact for _, exact in rewards):
         notes.append(
@@ -51,22 +53,24 @@ def write(path: str, model: Explicit) -> list[str]:
     head += ["@nr_choices", str(len(model.action)), "@model\n"]
     with replacing(path) as stream:
         stream.write("\n".join(head).encode())
-        for text in _body(model, odds, actions, labels, [mean for mean, _ in rewards]):
+        for text in _body(model, probabilities, actions, labels, [mean for mean, _ in rewards]):
             stream.write(text.encode())
         stream.write(f"{_END}\n".encode())
     return notes
 
 
 def _body(
-    model: Explicit, odds: list[str], actions: list[str], labels: list[str], rewards: list[Floats]
+    model: Explicit, probabilities: list[str], actions: list[str], labels: list[str], rewards: list[Floats]
 ) -> Iterator[str]:
     code, sets = label_sets(list(model.labels.values()), model.states)
     quoted = [f' "{label}"' if re.search(r"\s|//", label) else f" {label}" for label in labels]
     tails = ["".join(quoted[number] for number in numbers) for numbers in sets]
     for states, choices, branches in model.blocks():
-        cells = [odds[i] for i in model.weight[branches].tolist()]
+        cells = [probabilities[i] for i in model.weight[branches].tolist()]
         if model.upper is not None:
-            cells = [f"[{low}, {odds[i]}]" for low, i in zip(cells, model.upper[branches].tolist(), strict=True)]
+            cells = [
+                f"[{low}, {probabilities[i]}]" for low, i in zip(cells, model.upper[branches].tolist(), strict=True)
+            ]
         lines = np.array(
             [f"\t\t{t} : {p}\n" for t, p in zip(model.target[branches].tolist(), cells, strict=True)], object
         )

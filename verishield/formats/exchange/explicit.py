@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from verishield.errors import InputError, VerishieldError
-from verishield.files import StrPath
-from verishield.limits import Limits
 from verishield.model.arrays import Floats, Ints, Mask
 from verishield.model.names import STAY, Names
 from verishield.model.rationals import Rationals
+from verishield.resources.files import StrPath
+from verishield.resources.limits import Limits
 
 INIT = "init"
 """The label of the initial states."""

@@ -9,7 +9,6 @@ import numpy as np
 from verishield.errors import InputError
 from verishield.formats.exchange.explicit import INIT, Explicit, at_most_one
 from verishield.formats.hazards import unsafe_labels
-from verishield.limits import Limits
 from verishield.model.arrays import Floats, Ints, Mask, owners, positions, row_any, row_sums, starts
 from verishield.model.confidence import confidence_label
 from verishield.model.mdp import MDP
@@ -17,6 +16,7 @@ from verishield.model.names import Listed, Numbered
 from verishield.model.product import Product
 from verishield.model.rationals import Rationals
 from verishield.model.valuations import Valuations
+from verishield.resources.limits import Limits
 
 SUM_TOLERANCE = 1e-12
 """A row whose weights sum to within this of 1 is written as it is. Other tools do not divide by the sum."""

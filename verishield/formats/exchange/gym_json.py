@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 
 from verishield.errors import InputError
-from verishield.files import replacing
-from verishield.formats.exchange.choosing import Chooser
 from verishield.formats.exchange.explicit import INIT, Explicit, read_bytes, spread
 from verishield.formats.exchange.extras import extras_of, tokens, with_extras
 from verishield.formats.exchange.importing import assemble_labelled
+from verishield.formats.exchange.roles import RoleReader
 from verishield.formats.exchange.variables import valuations
 from verishield.formats.hazards import Asked
 from verishield.formats.masks import as_mask
 from verishield.formats.selection import require_unsafe
+from verishield.io.numerals import parse_number
 from verishield.model.arrays import Floats, Ints, Mask, owners, starts
 from verishield.model.assembly import GOAL, TERMINAL, UNSAFE, Listing, Rows
 from verishield.model.decimals import as_doubles, exact_texts, float_texts, read_decimals
@@ -27,7 +27,7 @@ from verishield.model.mdp import MDP, Specification
 from verishield.model.names import Listed, Names, Numbered, some
 from verishield.model.rationals import Rationals
 from verishield.model.valuations import Valuations
-from verishield.numerals import parse_number
+from verishield.resources.files import replacing
 
 _ROLES = {"unsafe": "unsafe", "goal": "goal", "terminal": "terminal", "initial": INIT}
 _KEYS = "P", *_ROLES, "labels", "rewards", "verishield"
@@ -38,9 +38,9 @@ def write(path: str, model: Explicit) -> list[str]:
     if model.upper is not None:
         raise InputError(f"{path}: Gymnasium's P has no intervals; write .csv, .parquet, .npz, .drn, .umb or .tra")
     actions, names = tokens(model.actions, "\0"), model.names
-    odds = np.array([f'"{text}"' for text in exact_texts(model.weights)], object)
+    probabilities = np.array([f'"{text}"' for text in exact_texts(model.weights)], object)
     doubles = as_doubles(model.weights)
-    odds[doubles] = list(map(repr, model.weights.nearest[doubles].tolist()))
+    probabilities[doubles] = list(map(repr, model.weights.nearest[doubles].tolist()))
     rewards = {name: give() for name, give in model.rewards.items()}
     first = next(iter(rewards), None)
     members = {name: np.flatnonzero(mask).tolist() for name, mask in model.labels.items()}
@@ -51,19 +51,26 @@ def write(path: str, model: Explicit) -> list[str]:
         rest["verishield"]["values"] = [names.column(v, np.arange(model.states)).tolist() for v in names.variables]
     with replacing(path) as stream:
         stream.write(b'{"P": {\n')
-        for text in _rows(model, actions, odds, np.zeros(len(model.target)) if first is None else rewards[first]):
+        for text in _rows(
+            model, actions, probabilities, np.zeros(len(model.target)) if first is None else rewards[first]
+        ):
             stream.write(text.encode())
         stream.write(("}" + "".join(f',\n"{key}": {json.dumps(data)}' for key, data in rest.items()) + "}\n").encode())
-    if len(doubles) < len(odds):
+    if len(doubles) < len(probabilities):
         return ['some probabilities are written as text, such as "1e-400", since no float gives them exactly']
     return []
 
 
-def _rows(model: Explicit, actions: list[str], odds: Any, reward: Floats) -> Iterator[str]:
+def _rows(model: Explicit, actions: list[str], probabilities: Any, reward: Floats) -> Iterator[str]:
     keys, ends = list(map(json.dumps, actions)), _ends(model)
     for states, choices, branches in model.blocks():
         target = model.target[branches]
-        cells = odds[model.weight[branches]], target.tolist(), float_texts(reward[branches]), ends[target].tolist()
+        cells = (
+            probabilities[model.weight[branches]],
+            target.tolist(),
+            float_texts(reward[branches]),
+            ends[target].tolist(),
+        )
         entries = [f"[{p}, {t}, {r}, {'true' if e else 'false'}]" for p, t, r, e in zip(*cells, strict=True)]
         at = (model.branch_start[choices.start : choices.stop + 1] - branches.start).tolist()
         codes = model.action[choices].tolist()
@@ -125,14 +132,14 @@ def load(path: str, asked: Asked) -> MDP:
     if unknown := [key for key in data if key not in _KEYS]:
         raise InputError(f"{path}: unknown key {unknown[0]!r}; beside P there may be {some(_KEYS[1:])}")
     model, done = _read(path, data)
-    chooser = Chooser(path, model.names, model.states, model.labels)
+    roles_of = RoleReader(path, model.names, model.states, model.labels)
     words: dict[str, str | None] = {}
-    unsafe, words["unsafe"] = chooser.unsafe(asked.unsafe, not asked.only_unsafe, model.cut)
-    goal, words["goal"] = chooser.goal(asked.goal)
-    terminal = chooser.mask("terminal", asked.terminal) | model.labels.get("terminal", False)
+    unsafe, words["unsafe"] = roles_of.unsafe(asked.unsafe, not asked.only_unsafe, model.cut)
+    goal, words["goal"] = roles_of.goal(asked.goal)
+    terminal = roles_of.mask("terminal", asked.terminal) | model.labels.get("terminal", False)
     marks = UNSAFE * unsafe + GOAL * goal + TERMINAL * terminal
     if asked.needs_unsafe:
-        require_unsafe(path, words["unsafe"], f"give --unsafe states or an expression ({chooser.hint()})")
+        require_unsafe(path, words["unsafe"], f"give --unsafe states or an expression ({roles_of.hint()})")
     choice, steps = owners(model.branch_start), (TERMINAL * done).astype(np.uint8)
     if model.goal_steps is not None and words["goal"] == '"goal"':
         steps[model.goal_steps] |= GOAL
@@ -144,10 +151,10 @@ def load(path: str, asked: Asked) -> MDP:
         Rows(owners(model.choice_start)[choice], model.action[choice], model.target, model.weight, steps, origin),
         model.weights,
         marks,
-        chooser.start(asked.initial, model.labels.get(INIT), model.shares),
+        roles_of.start(asked.initial, model.labels.get(INIT), model.shares),
         model.place,
     )
-    mdp = chooser.noted(assemble_labelled(listing, model.labels, model.rewards, asked.limits))
+    mdp = roles_of.noted(assemble_labelled(listing, model.labels, model.rewards, asked.limits))
     numbered = isinstance(mdp.layout.states, Numbered) and not mdp.layout.states.hidden
     return replace(mdp, layout=replace(mdp.layout, states=model.names)) if numbered else mdp
 

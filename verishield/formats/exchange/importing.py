@@ -8,11 +8,10 @@ from functools import partial
 import numpy as np
 
 from verishield.errors import InputError
-from verishield.formats.exchange.choosing import Chooser
 from verishield.formats.exchange.explicit import INIT, UNNAMED, Explicit, Rewards
+from verishield.formats.exchange.roles import RoleReader
 from verishield.formats.hazards import Asked
 from verishield.formats.selection import require_unsafe
-from verishield.limits import Limits
 from verishield.model.arrays import Floats, Ints, Mask, code_type, distinct, owners, row_sums, starts
 from verishield.model.assembly import TERMINAL, Listing, Rows, assemble
 from verishield.model.intervals import as_weights, middle
@@ -21,6 +20,7 @@ from verishield.model.mdp import MDP, ROW_TOLERANCE, Specification
 from verishield.model.names import DEADLOCK, STAY, Listed
 from verishield.model.rationals import Rationals
 from verishield.model.uncertainty import Uncertainty
+from verishield.resources.limits import Limits
 
 
 def to_model(model: Explicit, asked: Asked) -> MDP:
@@ -28,17 +28,17 @@ def to_model(model: Explicit, asked: Asked) -> MDP:
     model = _named_apart(model)
     if not _is_tidy(model):
         model = _tidied(model, asked.limits)
-    chooser = Chooser(model.source, model.names, model.states, model.labels)
-    unsafe, unsafe_text = chooser.unsafe(asked.unsafe, asked.cuts_at_label, model.cut)
+    roles_of = RoleReader(model.source, model.names, model.states, model.labels)
+    unsafe, unsafe_text = roles_of.unsafe(asked.unsafe, asked.cuts_at_label, model.cut)
     if asked.needs_unsafe:
-        require_unsafe(model.source, unsafe_text, f"give --unsafe EXPR ({chooser.hint()})")
-    goal, goal_text = chooser.goal(asked.goal)
+        require_unsafe(model.source, unsafe_text, f"give --unsafe EXPR ({roles_of.hint()})")
+    goal, goal_text = roles_of.goal(asked.goal)
     if goal_text is None or goal_text.strip('"') != "goal":
         model = replace(model, goal_steps=None)
-    stopped = unsafe | chooser.mask("terminal", asked.terminal)
-    start = chooser.start(asked.initial, model.labels.get(INIT), model.shares)
+    stopped = unsafe | roles_of.mask("terminal", asked.terminal)
+    start = roles_of.start(asked.initial, model.labels.get(INIT), model.shares)
     model = _cut_off(model, stopped)
-    weights, weight, uncertainty = _odds(model)
+    weights, weight, uncertainty = _weights(model)
     action = model.action.astype(code_type(len(model.actions)), copy=False)
     initial = np.flatnonzero(start).astype(np.int32)
     mdp = MDP(
@@ -58,10 +58,10 @@ def to_model(model: Explicit, asked: Asked) -> MDP:
         reward_sources=model.rewards,
         uncertainty=uncertainty,
     )
-    return chooser.noted(mdp)
+    return roles_of.noted(mdp)
 
 
-def _odds(model: Explicit) -> tuple[Rationals, Ints, Uncertainty | None]:
+def _weights(model: Explicit) -> tuple[Rationals, Ints, Uncertainty | None]:
     if model.upper is None or np.array_equal(model.weight, model.upper):
         return *model.weights.compacted(model.weight), None
     nearest = model.weights.nearest

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from verishield.errors import InputError
 from verishield.formats.exchange.explicit import read_bytes
-from verishield.limits import MAX_INDEX, Limits
+from verishield.io.numerals import parse_number
 from verishield.model.arrays import Ints
 from verishield.model.decimals import read_decimals
 from verishield.model.rationals import Rationals
 from verishield.native.kernel import Buffer, Kernel
 from verishield.native.words import Lexicon
-from verishield.numerals import parse_number
+from verishield.resources.limits import MAX_INDEX, Limits
 
 T = TypeVar("T")
 Cursors = NDArray[np.int64]

@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 
 from verishield.errors import InputError
-from verishield.files import replacing
 from verishield.formats.exchange.explicit import Explicit, at_most_one, checked_indices, checked_starts, spread
 from verishield.formats.exchange.extras import extras_of, tokens, with_extras
 from verishield.formats.exchange.variables import valuations
 from verishield.formats.hazards import Asked
 from verishield.formats.selection import is_own, require_unsafe
-from verishield.limits import Limits
+from verishield.io.numerals import parse_number
 from verishield.model.decimals import exact_text
 from verishield.model.mdp import MDP
 from verishield.model.names import Numbered, some
 from verishield.model.rationals import Rationals
 from verishield.model.valuations import Valuations
-from verishield.numerals import parse_number
+from verishield.resources.files import replacing
+from verishield.resources.limits import Limits
 
 VERSION = 1
 _ALIASES = {"T": "P", "transitions": "P", "R": "rewards", "reward": "rewards"}

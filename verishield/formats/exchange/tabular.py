@@ -11,10 +11,10 @@ from verishield.errors import InputError
 from verishield.formats.exchange.explicit import INIT, Explicit
 from verishield.formats.exchange.exporting import label_sets
 from verishield.formats.table import LABELS, REWARD
+from verishield.io.tables import guarded, is_parquet, write_guarded
 from verishield.model.arrays import Ints, owners
 from verishield.model.decimals import as_doubles, exact_texts
 from verishield.model.valuations import Valuations
-from verishield.tables import guarded, is_parquet, write_guarded
 
 _BLOCK = 1 << 16
 
@@ -23,7 +23,7 @@ def write(path: str, model: Explicit) -> list[str]:
     """Write the file, and give what it could not hold."""
     columns = _columns(path, model)
     if is_parquet(path):
-        from verishield.parquet import write_columns
+        from verishield.io.parquet import write_columns
 
         write_columns(path, columns)
     else:
@@ -39,16 +39,16 @@ def _columns(path: str, model: Explicit) -> dict[str, Any]:
     state = owners(model.choice_start)[choice]
     names = _distinct(path, "state", model.names.texts(every))
     doubles = is_parquet(path) and len(as_doubles(model.weights)) == len(model.weights)
-    odds = model.weights.nearest if doubles else exact_texts(model.weights)
+    probabilities = model.weights.nearest if doubles else exact_texts(model.weights)
     columns: dict[str, Any] = {
         "state": (state, names),
         "action": (model.action[choice], _distinct(path, "action", list(map(str, model.actions)))),
         "next_state": (model.target, names),
     }
     if model.upper is None:
-        columns["probability"] = model.weight, odds
+        columns["probability"] = model.weight, probabilities
     else:
-        columns |= {"low": (model.weight, odds), "high": (model.upper, odds)}
+        columns |= {"low": (model.weight, probabilities), "high": (model.upper, probabilities)}
     start = model.labels[INIT].astype(float)
     if model.shares is not None:
         start[start > 0] = model.shares

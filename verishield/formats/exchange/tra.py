@@ -13,9 +13,9 @@ from verishield.formats.exchange.explicit import NO_OBSERVATIONS, Explicit, read
 from verishield.formats.exchange.extras import with_extras
 from verishield.formats.exchange.lines import BLANK, Lines, Words, masks_of
 from verishield.formats.exchange.variables import MAX_VARIABLES, from_columns
-from verishield.limits import MAX_INDEX, Limits
 from verishield.model.arrays import Floats, Ints, Mask, owners, starts
 from verishield.model.names import Names, Numbered
+from verishield.resources.limits import MAX_INDEX, Limits
 
 OURS = ".tra.json"
 """The file for what the others have no place for."""
@@ -58,9 +58,9 @@ def read(path: str, limits: Limits) -> Explicit:
     source, place, target = _triples(lines, is_chain, counts[0] if counts else MAX_INDEX)
     count = counts[0] if counts else int(max(source.max(), target.max())) + 1
     limits.check_model(path, count, 0, len(lines), 60 * count)
-    odds, names = _probabilities(lines), lines.words(BLANK)
+    probabilities, names = _probabilities(lines), lines.words(BLANK)
     lines.finish()
-    weights, weight, upper = odds.numbers(extras.get("exact"))
+    weights, weight, upper = probabilities.numbers(extras.get("exact"))
     keys = source.astype(np.int64) << 32 | place
     order = np.argsort(keys, kind="stable")
     keys, action = keys[order], names.codes[order] * (not is_chain)

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from verishield.errors import InputError
-from verishield.files import replacing
 from verishield.formats.exchange.explicit import Explicit
 from verishield.formats.exchange.exporting import for_other_tools, label_sets
 from verishield.formats.exchange.extras import extras_of, tokens
@@ -17,6 +16,7 @@ from verishield.formats.exchange.tra import OURS, beside, reward_files
 from verishield.model.arrays import Floats, Ints, owners
 from verishield.model.decimals import exact_texts, float_texts, rounded_text
 from verishield.model.valuations import Valuations
+from verishield.resources.files import replacing
 
 _BLOCK = 1 << 16
 _IDENTIFIER = "^A-Za-z0-9_", "0123456789"
@@ -27,13 +27,13 @@ def write(path: str, model: Explicit, storm: bool = False) -> list[str]:
     if storm and model.upper is not None:
         raise InputError(f"{path}: Storm's dialect has no intervals; write .drn or .umb")
     actions, labels = tokens(model.actions, *_IDENTIFIER), tokens(list(model.labels), *_IDENTIFIER)
-    odds, exact = _decimals(model)
+    probabilities, exact = _decimals(model)
     sizes = {word: int(np.count_nonzero(mask)) for word, mask in zip(labels, model.labels.values(), strict=True)}
     extras = extras_of(model, actions, labels) | {"exact": exact, "sizes": sizes, "rewards": list(model.rewards)}
     counts = f"{model.states} {len(model.action)}"
     files: dict[Path, Iterable[str]] = {
         Path(path): chain(
-            ["mdp\n" if storm else f"{counts} {len(model.target)}\n"], _transitions(model, odds, actions)
+            ["mdp\n" if storm else f"{counts} {len(model.target)}\n"], _transitions(model, probabilities, actions)
         ),
         beside(path, ".lab"): _labels(model, labels, storm),
         beside(path, OURS): [json.dumps(extras)],
@@ -89,11 +89,11 @@ def _triples(model: Explicit, branches: Ints) -> Iterator[tuple[Ints, Ints, list
         yield block, choice, [f"{s} {c} {t}" for s, c, t in zip(*(c.tolist() for c in columns), strict=True)]
 
 
-def _transitions(model: Explicit, odds: list[str], actions: list[str]) -> Iterator[str]:
+def _transitions(model: Explicit, probabilities: list[str], actions: list[str]) -> Iterator[str]:
     for block, choice, heads in _triples(model, np.arange(len(model.target))):
-        cells = [odds[i] for i in model.weight[block].tolist()]
+        cells = [probabilities[i] for i in model.weight[block].tolist()]
         if model.upper is not None:
-            cells = [f"[{low},{odds[i]}]" for low, i in zip(cells, model.upper[block].tolist(), strict=True)]
+            cells = [f"[{low},{probabilities[i]}]" for low, i in zip(cells, model.upper[block].tolist(), strict=True)]
         yield "".join(
             [f"{h} {p} {actions[a]}\n" for h, p, a in zip(heads, cells, model.action[choice].tolist(), strict=True)]
         )

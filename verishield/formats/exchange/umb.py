@@ -23,10 +23,10 @@ from verishield.formats.exchange.explicit import (
     spread,
 )
 from verishield.formats.exchange.extras import with_extras
-from verishield.limits import Limits
 from verishield.model.arrays import Floats, Ints, Mask
 from verishield.model.names import Numbered
 from verishield.model.rationals import Rationals, rationals_of
+from verishield.resources.limits import Limits
 
 VERSION = 1
 MAX_BITS = 1 << 17

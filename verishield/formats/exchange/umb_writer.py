@@ -11,22 +11,22 @@ from verishield.formats.exchange.explicit import INIT, Explicit
 from verishield.formats.exchange.exporting import choice_rewards, for_other_tools
 from verishield.formats.exchange.extras import extras_of, tokens
 from verishield.formats.exchange.umb import ACTIONS, MAX_BITS, VALUES, VERSION
-from verishield.limits import Limits
 from verishield.model.arrays import Mask, starts
 from verishield.model.decimals import as_doubles
 from verishield.model.valuations import Valuations, Variable
+from verishield.resources.limits import Limits
 
 
 def write(path: str, model: Explicit) -> list[str]:
     """Probabilities are doubles if they all come back exactly from those, and otherwise rationals."""
     actions = tokens(model.actions, "\0")
-    kind, odds = _probabilities(path, model)
+    kind, probabilities = _probabilities(path, model)
     members = {
         "state-to-choices.bin": model.choice_start.astype("<u8"),
         "state-is-initial.bin": _flags(model.labels[INIT]),
         "choice-to-branches.bin": model.branch_start.astype("<u8"),
         "branch-to-target.bin": model.target.astype("<u8"),
-        "branch-to-probability.bin": odds,
+        "branch-to-probability.bin": probabilities,
         ACTIONS + "values.bin": model.action.astype("<u4"),
         ACTIONS + "string-mapping.bin": starts(np.array([len(word.encode()) for word in actions])).astype("<u8"),
         ACTIONS + "strings.bin": np.frombuffer("".join(actions).encode(), np.uint8),

@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from verishield import progress
 from verishield.errors import InputError, UndecidedError
 from verishield.formats.prism import machine as vm
 from verishield.formats.prism import search
@@ -16,7 +15,6 @@ from verishield.formats.prism.intervals import with_term_intervals
 from verishield.formats.prism.program import Program
 from verishield.formats.prism.rewards import branch_rewards
 from verishield.formats.prism.runtime import Runtime
-from verishield.limits import Limits
 from verishield.model.arrays import Ints, code_type
 from verishield.model.assembly import bad_sum
 from verishield.model.intervals import no_distribution
@@ -24,6 +22,8 @@ from verishield.model.layout import Layout
 from verishield.model.mdp import MDP, Specification
 from verishield.model.rationals import nearest_double
 from verishield.model.valuations import Valuations
+from verishield.resources import progress
+from verishield.resources.limits import Limits
 
 MAX_BRANCHES = 1 << 24
 """The most branches that the choices of one state may have together, before repeated successors are merged."""

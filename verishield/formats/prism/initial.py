@@ -4,14 +4,14 @@ from math import prod
 
 import numpy as np
 
-from verishield import progress
 from verishield.errors import UndecidedError
 from verishield.formats.prism.expressions import Expression, Span, conjuncts, span_within, variables_in
 from verishield.formats.prism.program import Program
 from verishield.formats.prism.runtime import evaluate_in
-from verishield.limits import Limits
 from verishield.model.arrays import Ints
 from verishield.model.valuations import Variable, word_count
+from verishield.resources import progress
+from verishield.resources.limits import Limits
 
 SMALL_BOX = 1024
 """The machine tries each state of a box this small."""

@@ -11,13 +11,13 @@ from verishield.formats.prism.expressions import BOOL, Expression, as_double
 from verishield.formats.prism.program import Program
 from verishield.formats.prism.runtime import evaluate_in
 from verishield.formats.prism.syntax import deep_recursion
-from verishield.limits import Limits
 from verishield.model.arrays import Ints, code_type, owners
 from verishield.model.layout import Layout
 from verishield.model.mdp import MDP
 from verishield.model.names import some
 from verishield.model.pomdp import POMDP, Emissions, observed
 from verishield.model.valuations import Valuations, pack_variables, word_count
+from verishield.resources.limits import Limits
 
 UNLABELLED = "[]"
 """The one unlabelled choice of a state. An agent cannot tell which command it comes from."""

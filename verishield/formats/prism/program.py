@@ -14,9 +14,9 @@ from verishield.formats.prism.expressions import BOOL, DOUBLE, INT, Expression, 
 from verishield.formats.prism.scope import Scope
 from verishield.formats.prism.syntax import Declaration, Definition, Parser, Syntax
 from verishield.formats.prism.tokens import Tokens, without_comments
+from verishield.io.numerals import ungrouped
 from verishield.model.rationals import exact
 from verishield.model.valuations import Variable, pack_variables
-from verishield.numerals import ungrouped
 
 
 class Assignment(NamedTuple):

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from verishield.errors import InputError, UndecidedError
-from verishield.files import StrPath
 from verishield.formats.hazards import Asked, unsafe_labels
 from verishield.formats.prism.program import Program, read_program
 from verishield.formats.prism.runtime import evaluate_in
@@ -17,10 +16,11 @@ from verishield.formats.prism.source import PrismSource
 from verishield.formats.prism.syntax import Parser, deep_recursion
 from verishield.formats.prism.tokens import without_comments
 from verishield.formats.selection import require_unsafe
-from verishield.limits import Limits
 from verishield.model.mdp import MDP, Specification
 from verishield.model.pomdp import POMDP
 from verishield.model.programs import GLANCE, PROBE, ProgramMDP
+from verishield.resources.files import StrPath
+from verishield.resources.limits import Limits
 
 MAX_BYTES = 100_000_000
 

@@ -7,10 +7,10 @@ import numpy as np
 from verishield.formats.prism.program import Program
 from verishield.formats.prism.runtime import evaluate_in
 from verishield.formats.prism.syntax import deep_recursion
-from verishield.limits import Limits
 from verishield.model.arrays import Floats, Ints, owners
 from verishield.model.layout import Layout
 from verishield.model.valuations import Valuations
+from verishield.resources.limits import Limits
 
 
 def branch_rewards(

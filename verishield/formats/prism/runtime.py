@@ -13,10 +13,10 @@ from verishield.formats.prism.arithmetic import UndefinedError, Value, apply
 from verishield.formats.prism.bytecode import ON_TERMS, Bytecode
 from verishield.formats.prism.expressions import DOUBLE, INT, Expression
 from verishield.formats.prism.program import Assignment, Program
-from verishield.limits import Limits
 from verishield.model.arrays import Ints
 from verishield.model.rationals import NARROW, Rationals, nearest_double
 from verishield.model.valuations import Valuation, word_count
+from verishield.resources.limits import Limits
 
 _OPERATORS = {op: symbol for symbol, op in ON_TERMS.items()}
 _BLOCK = 1 << 18

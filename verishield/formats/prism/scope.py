@@ -20,7 +20,7 @@ from verishield.formats.prism.expressions import (
 )
 from verishield.formats.prism.syntax import MAX_DEPTH, Definition, Node
 from verishield.formats.prism.tokens import Tokens
-from verishield.numerals import parse_number
+from verishield.io.numerals import parse_number
 
 MAX_SIZE = 2_000_000
 """The most operators in one expression, with its formulas written out."""

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from verishield.deadline import Deadline
 from verishield.errors import InputError, VerishieldError
 from verishield.formats.prism.explorer import Explorer
 from verishield.formats.prism.program import Program
 from verishield.formats.prism.runtime import evaluate_in
 from verishield.formats.prism.syntax import deep_recursion
-from verishield.limits import Limits
 from verishield.model.mdp import MDP, Specification
 from verishield.model.names import idle
 from verishield.model.valuations import Valuations
+from verishield.resources.deadline import Deadline
+from verishield.resources.limits import Limits
 
 if TYPE_CHECKING:
     from verishield.model.symbolic import SymbolicModel

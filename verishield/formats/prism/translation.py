@@ -6,7 +6,6 @@ from functools import reduce
 from itertools import compress, product
 from math import prod
 
-from verishield.deadline import Deadline
 from verishield.errors import CertificateError, InputError, UndecidedError
 from verishield.formats.prism.arithmetic import INT_MAX, INT_MIN
 from verishield.formats.prism.expressions import BOOL, DOUBLE, INT, Expression, variables_in
@@ -16,6 +15,7 @@ from verishield.model.mdp import ROW_TOLERANCE
 from verishield.model.names import DEADLOCK
 from verishield.model.symbolic import Branch, Choice, StateSolver, SymbolicModel
 from verishield.model.terms import FALSE, TRUE, Term, Values, all_of, any_of, between, const, make, var
+from verishield.resources.deadline import Deadline
 
 MAX_BRANCHES = 20_000
 """The most branches in all the ways in which commands can synchronise."""

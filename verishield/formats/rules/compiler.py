@@ -16,13 +16,13 @@ from verishield.formats.rules.formula import Rule
 from verishield.formats.rules.minimal import minimal
 from verishield.formats.rules.progression import automaton
 from verishield.formats.selection import States
-from verishield.limits import Limits
 from verishield.model.arrays import Ints, Mask
 from verishield.model.mdp import MDP
 from verishield.model.modes import ModePrograms
 from verishield.model.monitor import ENDED, VIOLATED, Monitor
 from verishield.model.pomdp import POMDP
 from verishield.model.product import Product, product
+from verishield.resources.limits import Limits
 
 MAX_LENGTH = 100_000
 ROLE = "--spec"

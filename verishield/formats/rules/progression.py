@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache, reduce
 from typing import NamedTuple
 
-from verishield import progress
 from verishield.errors import UndecidedError
 from verishield.formats.rules.formula import Formula
+from verishield.resources import progress
 
 MAX_STATES = 120_000
 MAX_WORK = 2_500_000

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from verishield.numerals import text_above, text_below
+from verishield.io.numerals import text_above, text_below
 from verishield.reports.page.charts import Chart, goal_chart
 from verishield.reports.page.findings import Findings
 from verishield.reports.page.masks import spread

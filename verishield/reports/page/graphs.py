@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verishield.numerals import fraction_text
+from verishield.io.numerals import fraction_text
 from verishield.reports.page.masks import STYLES, View, action_text
 from verishield.reports.page.text import clipped, visible
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from verishield.io.numerals import float_below
 from verishield.model.arrays import Ints, Mask, owners, row_any
 from verishield.model.mdp import MDP
 from verishield.model.names import STAY
 from verishield.model.pomdp import POMDP
 from verishield.model.programs import ProgramMDP
 from verishield.model.supports import FIRST
-from verishield.numerals import float_below
 from verishield.shields.belief import BeliefShield
 from verishield.shields.budget import BudgetShield
 from verishield.shields.reach_avoid import ReachAvoidShield

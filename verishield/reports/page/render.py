@@ -10,7 +10,6 @@ from typing import Any
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 
-from verishield.deadline import Deadline
 from verishield.model.names import STAY, some
 from verishield.model.programs import program_of
 from verishield.reports.page import charts, wording
@@ -21,6 +20,7 @@ from verishield.reports.page.listing import listing
 from verishield.reports.page.maps import map_of
 from verishield.reports.page.masks import KINDS, View, action_text, is_listed, seen
 from verishield.reports.page.text import clipped, counted, visible
+from verishield.resources.deadline import Deadline
 from verishield.shields.budget import BudgetShield
 from verishield.shields.constrained import ConstrainedShield
 from verishield.shields.paths import Path

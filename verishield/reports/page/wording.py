@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from verishield.errors import InfeasibleError
+from verishield.io.numerals import text_above
 from verishield.model.names import HIDDEN_UNSAFE
 from verishield.model.pomdp import POMDP
 from verishield.model.product import Product, base_of
-from verishield.numerals import text_above
 from verishield.reports.page.findings import Findings, Standing
 from verishield.reports.page.masks import is_listed, seen
 from verishield.reports.page.text import clipped, counted

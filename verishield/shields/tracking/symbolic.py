@@ -5,13 +5,13 @@ from contextlib import suppress
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from verishield.deadline import Deadline
 from verishield.errors import InputError
 from verishield.model import notation
 from verishield.model.names import DEADLOCK, STAY
 from verishield.model.programs import no_states, program_of
 from verishield.model.symbolic import valuation
 from verishield.model.terms import FALSE, State
+from verishield.resources.deadline import Deadline
 from verishield.shields.symbolic import SymbolicShield
 from verishield.shields.tracking.base import Interface, Memo, Offer, Tracker, Uniform
 

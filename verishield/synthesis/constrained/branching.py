@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from verishield.deadline import Deadline
 from verishield.model.arrays import Mask
+from verishield.resources.deadline import Deadline
 from verishield.synthesis.constrained.problem import Problem
 
 MAX_DISPUTED = 40

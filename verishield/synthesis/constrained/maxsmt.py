@@ -19,12 +19,12 @@ from typing import Any
 import numpy as np
 import z3
 
-from verishield import progress
-from verishield.deadline import Deadline
 from verishield.errors import CertificateError
-from verishield.limits import Limits
 from verishield.model.arrays import Ints, Mask, owners
-from verishield.solving import satisfiable
+from verishield.resources import progress
+from verishield.resources.deadline import Deadline
+from verishield.resources.limits import Limits
+from verishield.resources.solving import satisfiable
 from verishield.synthesis.constrained.problem import WHAT, Problem
 
 _NAME = re.compile(r"[a-z]+\d+")

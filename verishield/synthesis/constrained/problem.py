@@ -9,11 +9,11 @@ from functools import cached_property
 
 import numpy as np
 
-from verishield.deadline import Deadline
 from verishield.model.arrays import Ints, Mask, owners, positions, row_any, row_sums
 from verishield.model.conditions import Conditions
 from verishield.model.mdp import MDP, Graph
 from verishield.native.kernel import Buffer, Kernel
+from verishield.resources.deadline import Deadline
 from verishield.shields.sure import WINNING
 from verishield.synthesis.graph import winning_region
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from verishield.deadline import Deadline
 from verishield.errors import UndecidedError
-from verishield.limits import Limits
 from verishield.model.arrays import Mask, row_any
 from verishield.model.conditions import Conditions
 from verishield.model.mdp import MDP
+from verishield.resources.deadline import Deadline
+from verishield.resources.limits import Limits
 from verishield.shields.constrained import Condition, ConflictError
 from verishield.synthesis.constrained.branching import branch_and_bound
 from verishield.synthesis.constrained.problem import Problem

@@ -5,10 +5,10 @@ Updates are functions, so the states with a successor in a set are given by subs
 
 from collections.abc import Callable, Iterator
 
-from verishield import progress
 from verishield.errors import UndecidedError
 from verishield.model.symbolic import Choice, SymbolicModel
 from verishield.model.terms import Substitution, Term, Values, all_of, any_of, make
+from verishield.resources import progress
 from verishield.shields.symbolic import Layer
 from verishield.synthesis.symbolic.cover import Coverer
 from verishield.synthesis.symbolic.cubes import Cube, includes

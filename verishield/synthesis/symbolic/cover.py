@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from verishield.deadline import Deadline
 from verishield.errors import CertificateError
 from verishield.model.symbolic import StateSolver
 from verishield.model.terms import State, Term, Values, any_of, const, make
 from verishield.model.valuations import Variable
+from verishield.resources.deadline import Deadline
 from verishield.synthesis.symbolic.cubes import Cube, Form, cube_term, form_value, implicant, simplest_last, sum_term
 from verishield.synthesis.symbolic.table import Row, Table, TableSolver
 

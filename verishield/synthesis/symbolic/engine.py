@@ -1,9 +1,9 @@
 """The winning region of a program, and each action's rule, as formulas."""
 
-from verishield.deadline import Deadline
 from verishield.model.mdp import MDP
 from verishield.model.programs import program_of
 from verishield.model.terms import FALSE, TRUE, Term, all_of
+from verishield.resources.deadline import Deadline
 from verishield.shields.symbolic import SymbolicShield
 from verishield.synthesis.symbolic.attractor import Attractor, Steps
 from verishield.synthesis.symbolic.cover import Coverer

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 
-from verishield.deadline import Deadline
 from verishield.errors import CertificateError
 from verishield.model.programs import Source
 from verishield.model.symbolic import StateSolver, SymbolicModel
 from verishield.model.terms import TRUE, State, Substitution, Term, all_of, any_of, between, const, make, var
 from verishield.model.valuations import pack_variables
+from verishield.resources.deadline import Deadline
 from verishield.shields.symbolic import Layer, depth_in
 from verishield.synthesis.symbolic.attractor import MAX_PERIOD, Attractor, Steps
 from verishield.synthesis.symbolic.cover import Coverer

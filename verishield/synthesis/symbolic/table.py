@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from verishield.deadline import Deadline
 from verishield.model.terms import BOOL, REAL, TRUE, State, Term, Values
 from verishield.model.valuations import Variable
+from verishield.resources.deadline import Deadline
 from verishield.synthesis.symbolic.columns import evaluated
 
 MAX_GRID = 1 << 20

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verishield.deadline import Deadline
 from verishield.model.arrays import Ints, Mask, owners, row_any
 from verishield.model.mdp import Graph
 from verishield.native.kernel import Buffer, Kernel
+from verishield.resources.deadline import Deadline
 from verishield.synthesis.graph import winning_region
 
 OUTSIDE = -1

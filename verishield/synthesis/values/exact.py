@@ -8,9 +8,9 @@ from operator import mul
 
 from flint import fmpq
 
-from verishield import progress
-from verishield.deadline import Deadline
 from verishield.errors import UndecidedError
+from verishield.resources import progress
+from verishield.resources.deadline import Deadline
 from verishield.synthesis.values.system import System
 
 MAX_BITS = 8_000_000_000

@@ -4,9 +4,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from verishield import progress
-from verishield.deadline import Deadline
 from verishield.model.arrays import Floats, Ints
+from verishield.resources import progress
+from verishield.resources.deadline import Deadline
 from verishield.synthesis.values.local import DUST, Local, relax
 
 ROUNDS = 14

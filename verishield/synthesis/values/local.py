@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from verishield.model.arrays import Floats, Ints, Mask, starts
-from verishield.model.mdp import Graph, Odds
+from verishield.model.mdp import BranchWeights, Graph
 from verishield.native.kernel import Buffer, Kernel
 from verishield.synthesis.values.system import System
 
@@ -39,12 +39,14 @@ def localised(system: System, states: Ints, maximise: bool) -> Local | None:
     local = Local(
         len(states), maximise, choice_start, *arrays, np.empty(branches, np.int32), np.zeros(len(states), bool)
     )
-    entries = _fill.sized(4 * branches)(system.graph, system.odds, states, np.zeros(system.states, np.int32), local)
+    entries = _fill.sized(4 * branches)(
+        system.graph, system.branch_weights, states, np.zeros(system.states, np.int32), local
+    )
     return None if entries < 0 else local._replace(outside=local.outside[: entries - len(states)].copy())
 
 
 @Kernel
-def _fill(g: Graph, odds: Odds, states: Buffer, entry: Buffer, out: Local) -> int:
+def _fill(g: Graph, weights: BranchWeights, states: Buffer, entry: Buffer, out: Local) -> int:
     """`entry` is each state's place in x plus 1. The result is the length of x."""
     for i in range(out.size):
         entry[states[i]] = i + 1
@@ -62,7 +64,7 @@ def _fill(g: Graph, odds: Odds, states: Buffer, entry: Buffer, out: Local) -> in
                         entry[t] = entries = entries + 1
                     elif i < entry[t] <= out.size:
                         out.feedback[entry[t] - 1] = 1
-                    out.column[branches], out.probability[branches] = entry[t] - 1, odds.value[odds.weight[b]]
+                    out.column[branches], out.probability[branches] = entry[t] - 1, weights.value[weights.weight[b]]
                     mass, branches = mass + out.probability[branches], branches + 1
             if mass < 1e-200:
                 return -1

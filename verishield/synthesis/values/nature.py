@@ -8,12 +8,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from verishield.deadline import Deadline
 from verishield.model.arrays import Floats, Ints, Mask, owners, positions, row_any, shares
 from verishield.model.expectation import ROUNDING, extreme_mean, sort_branches, strictly_below
 from verishield.model.mdp import ROW_TOLERANCE, Graph
 from verishield.model.uncertainty import Nature
 from verishield.native.kernel import Buffer, Kernel
+from verishield.resources.deadline import Deadline
 from verishield.synthesis.values.components import OUTSIDE, components, end_components
 from verishield.synthesis.values.extrapolation import iterate
 from verishield.synthesis.values.local import Local, relax
@@ -29,7 +29,7 @@ class Game:
     """One component, laid out as `Local` but with its loops. `local.probability` is nature's present strategy."""
 
     def __init__(self, system: System, states: Ints, maximise: bool, deadline: Deadline) -> None:
-        odds, size = system.odds, len(states)
+        weights, size = system.branch_weights, len(states)
         choices, choice_start = positions(system.choice_start, states)
         branches, branch_start = positions(system.branch_start, choices)
         entry, target = np.full(system.states, -1, np.int32), system.target[branches]
@@ -38,11 +38,11 @@ class Game:
         entry[outside] = size + np.arange(len(outside))
         column, self.source = entry[target], owners(branch_start[choice_start])
         feedback = np.bincount(column[column >= self.source], minlength=size)[:size] > 0
-        self.nominal = nominal = shares(branch_start, np.maximum(odds.value[odds.weight[branches]], 1e-300))
+        self.nominal = nominal = shares(branch_start, np.maximum(weights.value[weights.weight[branches]], 1e-300))
         self.local = Local(size, maximise, choice_start, branch_start, column, nominal.copy(), outside, feedback)
         self.graph = Graph(size, choice_start, branch_start, column)
-        low, high = (side.reshape(odds.nature.modes, -1).take(branches, axis=1) for side in odds.nature[3:5])
-        self.nature = odds.nature._replace(branches=len(branches), low=low.ravel(), high=high.ravel())
+        low, high = (side.reshape(weights.nature.modes, -1).take(branches, axis=1) for side in weights.nature[3:5])
+        self.nature = weights.nature._replace(branches=len(branches), low=low.ravel(), high=high.ravel())
         self.states, self.deadline, self.policy = states, deadline, choice_start[:-1].copy()
         self.slack = 2 * (int(np.diff(branch_start).max()) + 4) * ROUNDING
         self.holding: Ints = np.full(size, OUTSIDE)

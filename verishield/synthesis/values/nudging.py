@@ -6,9 +6,9 @@ that survives rounding; likewise below. However it was found, it is tested here 
 
 import numpy as np
 
-from verishield.deadline import Deadline
 from verishield.model.arrays import Floats, Ints
 from verishield.model.expectation import ROUNDING
+from verishield.resources.deadline import Deadline
 from verishield.synthesis.values.extrapolation import iterate
 from verishield.synthesis.values.local import Local, is_bound, localised
 from verishield.synthesis.values.system import Bounds, System

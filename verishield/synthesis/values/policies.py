@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from verishield import progress
-from verishield.deadline import Deadline
 from verishield.model.arrays import Floats, Ints
+from verishield.resources import progress
+from verishield.resources.deadline import Deadline
 from verishield.synthesis.values.local import DUST, Local, relax
 
 MAX_ROUNDS = 300

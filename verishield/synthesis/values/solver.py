@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from verishield import progress
-from verishield.deadline import Deadline
 from verishield.errors import UndecidedError
 from verishield.model.arrays import Floats, Ints, Mask, owners
+from verishield.resources import progress
+from verishield.resources.deadline import Deadline
 from verishield.synthesis.values import nature, nudging, sweeps
 from verishield.synthesis.values.components import components
 from verishield.synthesis.values.system import Bounds, System
@@ -55,7 +55,7 @@ def solve(system: System, open_: Mask, lower: Floats, upper: Floats, maximise: b
             state = state._replace(gap_step=1e300, patience=1)
         work = min(2 * work, 1 + 20_000_000 // per_state)
         run = sweeps.sweep.sized((15 if system.uncertainty else 3) * work * per_state)
-        if run(system.graph, system.odds, parts, count, state, work) == sweeps.SLOW:
+        if run(system.graph, system.branch_weights, parts, count, state, work) == sweeps.SLOW:
             states = parts.order[parts.start[at[sweeps.COMPONENT]] : parts.start[at[sweeps.COMPONENT] + 1]]
             with suppress(UndecidedError):
                 effort.deadline.check("solving")
@@ -75,7 +75,7 @@ def _finish(system: System, states: Ints, bounds: Bounds, state: sweeps.Sweeps, 
         tighten(
             system, states, bounds, bool(state.maximise), sweeps.allowed_gap(state), state.gap_step, effort.deadline
         )
-        sweeps.sweep_once.sized(20 * len(states))(system.graph, system.odds, states, len(states), state)
+        sweeps.sweep_once.sized(20 * len(states))(system.graph, system.branch_weights, states, len(states), state)
     if effort.rationals and not bounds.within(max(effort.gap, effort.enough), states):
         _finish_exactly(
             system, dict(zip(states.tolist(), bounds.choice[states].tolist(), strict=True)), bounds, state, effort

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from verishield import progress
-from verishield.limits import Limits
 from verishield.model.arrays import Floats, Ints, Mask
 from verishield.model.expectation import backup
-from verishield.model.mdp import Graph, Odds
+from verishield.model.mdp import BranchWeights, Graph
 from verishield.native.kernel import Buffer, Kernel
+from verishield.resources import progress
+from verishield.resources.limits import Limits
 from verishield.synthesis.values.optimum import Stopping
 from verishield.synthesis.values.solver import Effort
 from verishield.synthesis.values.system import Bounds, System
@@ -36,7 +36,7 @@ class Stages:
             progress.report("Solving steps", horizon - end, horizon)
             first, tables = max(end - chunk, 0), (lower.ravel(), upper.ravel(), choice.ravel())
             run = _induct.sized((20 if system.uncertainty else 4) * (end - first) * len(system.target))
-            run(system.graph, system.odds, self.final, usable, fixed, maximise, first, end, *tables)
+            run(system.graph, system.branch_weights, self.final, usable, fixed, maximise, first, end, *tables)
         return Bounds(lower, upper, choice)
 
 
@@ -57,7 +57,7 @@ def check_room(limits: Limits, horizon: int | None, cells: int) -> None:
 @Kernel
 def _induct(
     g: Graph,
-    odds: Odds,
+    weights: BranchWeights,
     final: Buffer,
     usable: Buffer,
     fixed: int,
@@ -77,7 +77,7 @@ def _induct(
             begin = choice[row + s] if fixed else g.choice_start[s]
             for c in range(begin, begin + 1 if fixed else g.choice_start[s + 1]):
                 if usable[c] and not final[s]:
-                    low, high = backup(g, odds, lower, upper, row + g.states, c, -1)
+                    low, high = backup(g, weights, lower, upper, row + g.states, c, -1)
                     if -low < best_low if maximise else high < best_high:
                         choice[row + s] = c
                     best_low, best_high = min(best_low, sign * low), min(best_high, sign * high)

@@ -7,7 +7,7 @@ every moment: l ≤ B(l) and B(u) ≤ u, for the Bellman operator B.
 from typing import NamedTuple
 
 from verishield.model.expectation import NEGLIGIBLE, backup
-from verishield.model.mdp import Graph, Odds
+from verishield.model.mdp import BranchWeights, Graph
 from verishield.native.kernel import Buffer, Kernel
 from verishield.synthesis.values.components import Components
 
@@ -33,18 +33,18 @@ class Sweeps(NamedTuple):
 
 
 @Kernel
-def sweep(g: Graph, odds: Odds, parts: Components, count: int, w: Sweeps, work: int) -> int:
+def sweep(g: Graph, weights: BranchWeights, parts: Components, count: int, w: Sweeps, work: int) -> int:
     """Go on for about `work` states. SLOW says that the current component has used up its `patience`."""
     at = w.at
     while at[COMPONENT] < count:
         begin, end = parts.start[at[COMPONENT]], parts.start[at[COMPONENT] + 1]
-        cyclic = end - begin > 1 or (odds.nature.modes > 0 and _has_loop(g, parts.order[begin]))
+        cyclic = end - begin > 1 or (weights.nature.modes > 0 and _has_loop(g, parts.order[begin]))
         if cyclic and at[SWEPT] == 0:
-            _enclose(g, parts, at[COMPONENT], w, odds.nature.edges_vanish)
+            _enclose(g, parts, at[COMPONENT], w, weights.nature.edges_vanish)
         gap, apart = allowed_gap(w) if cyclic else max(allowed_gap(w), w.enough), False
         for i in range(begin, end):
             s = parts.order[i]
-            _update(g, odds, w, s)
+            _update(g, weights, w, s)
             apart = apart or (w.upper[s] - w.lower[s] > gap * w.lower[s] and w.upper[s] >= NEGLIGIBLE)
         at[SWEPT] += 1
         if not apart:
@@ -82,11 +82,11 @@ def _enclose(g: Graph, parts: Components, component: int, w: Sweeps, from_zero: 
         w.lower[parts.order[i]], w.upper[parts.order[i]] = least, greatest
 
 
-def _update(g: Graph, odds: Odds, w: Sweeps, s: int) -> None:
+def _update(g: Graph, weights: BranchWeights, w: Sweeps, s: int) -> None:
     sign = -1.0 if w.maximise else 1.0
     best_low = best_high = 1e308
     for c in range(g.choice_start[s], g.choice_start[s + 1]):
-        low, high = backup(g, odds, w.lower, w.upper, 0, c, s)
+        low, high = backup(g, weights, w.lower, w.upper, 0, c, s)
         if -low < best_low if w.maximise else high < best_high:
             w.choice[s] = c
         best_low, best_high = min(best_low, sign * low), min(best_high, sign * high)
@@ -94,8 +94,8 @@ def _update(g: Graph, odds: Odds, w: Sweeps, s: int) -> None:
 
 
 @Kernel
-def sweep_once(g: Graph, odds: Odds, states: Buffer, count: int, w: Sweeps) -> int:
+def sweep_once(g: Graph, weights: BranchWeights, states: Buffer, count: int, w: Sweeps) -> int:
     """Update these states once, which makes their choices fit their bounds."""
     for i in range(count):
-        _update(g, odds, w, states[i])
+        _update(g, weights, w, states[i])
     return 0

@@ -5,12 +5,12 @@ from fractions import Fraction
 
 import numpy as np
 
+from verishield.io.numerals import float_above, float_below
 from verishield.model.arrays import Floats, Ints, Mask, code_type, owners, positions, starts
 from verishield.model.expectation import NEGLIGIBLE
-from verishield.model.mdp import MDP, Graph, Odds
+from verishield.model.mdp import MDP, BranchWeights, Graph
 from verishield.model.rationals import Rationals
 from verishield.model.uncertainty import Uncertainty
-from verishield.numerals import float_above, float_below
 
 GAP = 1e-6
 """The default for how far apart bounds may be, relatively."""
@@ -44,9 +44,9 @@ class System:
         return Graph(self.states, self.choice_start, self.branch_start, self.target)
 
     @property
-    def odds(self) -> Odds:
+    def branch_weights(self) -> BranchWeights:
         """The weights, for a kernel."""
-        return Odds.of(self.weight, self.weights, self.uncertainty)
+        return BranchWeights.of(self.weight, self.weights, self.uncertainty)
 
     @property
     def nominal(self) -> "System":

@@ -12,8 +12,8 @@ from itertools import count, islice
 
 import numpy as np
 
-from verishield import progress
 from verishield.errors import UndecidedError
+from verishield.resources import progress
 from verishield.theory.arguments import between, whole
 
 SEGMENTS = 1, 2, 4, 8, 16, 64, 256

@@ -11,7 +11,8 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import NDArray
 
-from verishield import formulas, progress
+from verishield import formulas
+from verishield.resources import progress
 from verishield.theory.arguments import whole
 
 HORIZON = 600

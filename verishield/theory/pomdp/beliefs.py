@@ -11,8 +11,8 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
-from verishield import progress
 from verishield.errors import UndecidedError
+from verishield.resources import progress
 from verishield.theory.pomdp.model import PONMDP, Floats
 
 FINEST = 40

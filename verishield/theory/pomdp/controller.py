@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from verishield import formulas
 from verishield.errors import InputError, UndecidedError
-from verishield.numerals import text_above, text_below
+from verishield.io.numerals import text_above, text_below
 from verishield.theory.arguments import between, whole
 from verishield.theory.pomdp.beliefs import FINEST, LIMIT, belief_graph, plan, rounding_distance, true_return
 from verishield.theory.pomdp.model import PONMDP, Indices, Policy

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from verishield.errors import InputError
-from verishield.files import StrPath
-from verishield.tables import Table, read_table, write_table
+from verishield.io.tables import Table, read_table, write_table
+from verishield.resources.files import StrPath
 from verishield.theory.arguments import whole
 
 Codes = NDArray[np.int32]

@@ -8,10 +8,10 @@ from verishield.errors import InputError
 from verishield.formats.arrays import from_arrays
 from verishield.formats.observations import with_observations
 from verishield.formats.selection import Selector, States, describe, require_unsafe
-from verishield.limits import Limits
 from verishield.model.mdp import Specification
 from verishield.model.names import Listed
 from verishield.model.pomdp import POMDP
+from verishield.resources.limits import Limits
 from verishield.theory.pomdp.model import PONMDP
 
 SWITCHING = "any", "ordered"

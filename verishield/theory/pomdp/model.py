@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from verishield import progress
 from verishield.errors import InputError
+from verishield.resources import progress
 from verishield.theory.arguments import whole
 from verishield.theory.pomdp.episodes import MAX_STEPS, Episodes
 

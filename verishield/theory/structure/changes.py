@@ -11,8 +11,8 @@ from itertools import islice, pairwise
 import numpy as np
 from scipy.special import chdtri, kl_div
 
-from verishield import progress
 from verishield.errors import UndecidedError
+from verishield.resources import progress
 from verishield.theory.pomdp.model import Floats
 from verishield.theory.structure.jumps import jump_strength
 from verishield.theory.structure.pairs import Pairs, tally

@@ -5,8 +5,8 @@ from contextlib import contextmanager, nullcontext
 from threading import TIMEOUT_MAX, Event, Thread
 from typing import Any
 
-from verishield.deadline import Deadline
 from verishield.errors import UndecidedError
+from verishield.resources.deadline import Deadline
 
 
 def satisfiable(solver: Any, what: str, deadline: Deadline) -> bool:

@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from verishield.errors import InputError
-from verishield.files import StrPath, replacing
-from verishield.limits import Limits
+from verishield.resources.files import StrPath, replacing
+from verishield.resources.limits import Limits
 
 Coded = tuple[NDArray[np.int32], list[str], NDArray[Any] | None]
 """Each row's code, the text of each code, and its float if the column holds floats."""

@@ -19,7 +19,7 @@ from verishield.model.rationals import Rationals
 
 
 @dataclass(frozen=True)
-class Chooser:
+class RoleReader:
     """Reads a label, names of states, or a PRISM expression over labels and variables."""
 
     source: str

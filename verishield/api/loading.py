@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from verishield.errors import InputError
-from verishield.files import StrPath
 from verishield.formats.cautions import quietly, warn_of
 from verishield.formats.exchange.catalogue import READ, read_file
 from verishield.formats.hazards import Asked
 from verishield.formats.masks import settled
 from verishield.formats.selection import States
-from verishield.limits import Limits
 from verishield.model.confidence import with_labelled_confidence
 from verishield.model.mdp import MDP
+from verishield.resources.files import StrPath
+from verishield.resources.limits import Limits
 from verishield.shields.suffixes import TABLES, is_table
 
 GYM = "gym:"

@@ -6,11 +6,11 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from verishield.errors import InputError
-from verishield.files import StrPath
 from verishield.formats.exchange.catalogue import check_name, write_file
 from verishield.formats.exchange.exporting import from_model
 from verishield.model.arrays import row_any
 from verishield.model.mdp import MDP
+from verishield.resources.files import StrPath
 from verishield.shields.base import Certified
 from verishield.shields.sure import SureShield
 from verishield.shields.symbolic import SymbolicShield

@@ -15,14 +15,14 @@ from unicodedata import normalize
 import numpy as np
 from numpy.typing import NDArray
 
-from verishield import progress
 from verishield.errors import InputError
-from verishield.files import StrPath, replacing
-from verishield.headings import Wanted
-from verishield.limits import Limits
+from verishield.io.headings import Wanted
+from verishield.io.numerals import parse_number, ungrouped
 from verishield.native import cells
 from verishield.native.words import Lexicon
-from verishield.numerals import parse_number, ungrouped
+from verishield.resources import progress
+from verishield.resources.files import StrPath, replacing
+from verishield.resources.limits import Limits
 
 T = TypeVar("T")
 
@@ -127,7 +127,7 @@ def read_table(
 def write_table(path: StrPath, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write a table atomically. In CSV, text that a spreadsheet would run gets a leading `'`, which reading removes."""
     if is_parquet(path):
-        from verishield.parquet import write_columns
+        from verishield.io.parquet import write_columns
 
         columns = list(zip(*rows, strict=True)) or [()] * len(header)
         write_columns(path, dict(zip(header, map(list, columns), strict=True)))
@@ -160,7 +160,7 @@ def _read_csv(path: str, asked: Wanted, limits: Limits) -> Table:
 
 
 def _read_parquet(path: str, asked: Wanted, limits: Limits) -> Table:
-    from verishield import parquet
+    from verishield.io import parquet
 
     header = parquet.headings(path)
     wanted, ignored = asked.positions(path, header)

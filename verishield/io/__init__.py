@@ -1,0 +1,1 @@
+"""Numbers and tables as text or Parquet. Nothing here knows a model."""

@@ -1,0 +1,1 @@
+"""What a run takes from the machine: limits on time, size and memory, reports of progress, and atomic files."""
