@@ -16,7 +16,7 @@ import numpy as np
 from measure import VERISHIELD, header, once, row
 
 import verishield as vs
-from verishield.shields import ledger
+from verishield.runtime import ledger
 
 
 def random_model(rng, states=5):
@@ -46,7 +46,7 @@ def flattering_log(chances, rng, most=3000):
 
 def true_risk(shield, chances):
     """Of the worst agent. An episode that leaves the model counts as unsafe."""
-    mdp, book, layout = shield.mdp, shield.book, shield.mdp.layout
+    mdp, book, layout = shield.mdp, shield.arithmetic.book, shield.mdp.layout
 
     @cache
     def worst(state, budget, step):

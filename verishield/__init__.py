@@ -9,12 +9,19 @@ _HOMES = {
     "api.learning": ["learn", "study_log"],
     "api.reporting": ["Report", "report"],
     "api.risk": ["goal_curve", "risk"],
-    "api.synthesis": ["synthesise"],
-    "api.vector": ["VectorShieldWrapper"],
+    "kinds.dispatch": ["synthesise"],
+    "gym.vector_wrapper": ["VectorShieldWrapper"],
     "api.verification": ["verify"],
-    "api.wrapper": ["ShieldWrapper"],
+    "gym.wrapper": ["ShieldWrapper"],
     "checking.verdict": ["Verdict"],
-    "errors": ["CertificateError", "InfeasibleError", "InputError", "UndecidedError", "VerishieldError"],
+    "errors": [
+        "CertificateError",
+        "InfeasibleError",
+        "InputError",
+        "MismatchError",
+        "UndecidedError",
+        "VerishieldError",
+    ],
     "formats.arrays": ["from_arrays"],
     "formats.function": ["from_function"],
     "formats.observations": ["with_observations"],
@@ -40,7 +47,6 @@ _HOMES = {
     "shields.storage": ["load_shield"],
     "shields.sure": ["SureShield"],
     "shields.symbolic": ["SymbolicShield"],
-    "shields.tracking.base": ["MismatchError"],
     "simulation.comparison": ["Comparison"],
     "simulation.evaluation": ["Evaluation"],
     "theory.frontier": ["frontier"],
@@ -64,14 +70,12 @@ if TYPE_CHECKING:
     from verishield.api.risk import goal_curve as goal_curve
     from verishield.api.risk import risk as risk
     from verishield.api.saving import save as save
-    from verishield.api.synthesis import synthesise as synthesise
-    from verishield.api.vector import VectorShieldWrapper as VectorShieldWrapper
     from verishield.api.verification import verify as verify
-    from verishield.api.wrapper import ShieldWrapper as ShieldWrapper
     from verishield.checking.verdict import Verdict as Verdict
     from verishield.errors import CertificateError as CertificateError
     from verishield.errors import InfeasibleError as InfeasibleError
     from verishield.errors import InputError as InputError
+    from verishield.errors import MismatchError as MismatchError
     from verishield.errors import UndecidedError as UndecidedError
     from verishield.errors import VerishieldError as VerishieldError
     from verishield.formats.arrays import from_arrays as from_arrays
@@ -82,6 +86,9 @@ if TYPE_CHECKING:
     from verishield.gym.hidden import POMDPEnv as POMDPEnv
     from verishield.gym.tabular import from_gymnasium as from_gymnasium
     from verishield.gym.vector import ModelVectorEnv as ModelVectorEnv
+    from verishield.gym.vector_wrapper import VectorShieldWrapper as VectorShieldWrapper
+    from verishield.gym.wrapper import ShieldWrapper as ShieldWrapper
+    from verishield.kinds.dispatch import synthesise as synthesise
     from verishield.model.intervals import give_or_take as give_or_take
     from verishield.model.mdp import MDP as MDP
     from verishield.model.modes import from_modes as from_modes
@@ -98,7 +105,6 @@ if TYPE_CHECKING:
     from verishield.shields.storage import load_shield as load_shield
     from verishield.shields.sure import SureShield as SureShield
     from verishield.shields.symbolic import SymbolicShield as SymbolicShield
-    from verishield.shields.tracking.base import MismatchError as MismatchError
     from verishield.simulation.comparison import Comparison as Comparison
     from verishield.simulation.evaluation import Evaluation as Evaluation
     from verishield.theory.frontier import frontier as frontier

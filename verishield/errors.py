@@ -13,6 +13,10 @@ class InputError(VerishieldError, ValueError):
     """A model, shield, table or argument is wrong. The message names the place and the cause."""
 
 
+class MismatchError(InputError):
+    """The environment started or moved where the shield guarantees nothing."""
+
+
 class InfeasibleError(VerishieldError):
     """No policy is as safe as the budget asks. `bounds` is the `RiskBounds` that shows it."""
 

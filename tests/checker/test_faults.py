@@ -22,7 +22,7 @@ from verishield.model.rationals import Rationals
 from verishield.model.supports import Supports
 from verishield.model.uncertainty import Uncertainty
 from verishield.resources import solving
-from verishield.shields import ledger
+from verishield.runtime import ledger
 from verishield.shields.risk import Vector
 from verishield.synthesis.symbolic import table
 
@@ -76,8 +76,12 @@ def budget_trial(mdp, corners, risk):
             for budget in np.linspace(above.values[0, s], 1, 41).tolist():
                 for c, rows in zip(mdp.layout.choices(s), corners[s], strict=False):
                     branch = {int(mdp.target[b]): b for b in mdp.branches(c)}
-                    after = {t: real(t, ledger.passed_on(shield.book, 0, c, b, budget)) for t, b in branch.items()}
-                    if ledger.level_of(shield.book, 0, c, budget) >= 0 and greatest(rows, after.get) > real(s, budget):
+                    after = {
+                        t: real(t, ledger.passed_on(shield.arithmetic.book, 0, c, b, budget)) for t, b in branch.items()
+                    }
+                    if ledger.level_of(shield.arithmetic.book, 0, c, budget) >= 0 and greatest(rows, after.get) > real(
+                        s, budget
+                    ):
                         return False
         return all(real(s, above.values[0, s]) <= risk for s in mdp.initial.tolist())
 
@@ -165,10 +169,10 @@ FAULTS = {
     "the last level": (budgets, vs.BudgetShield.ledger, "np.ones((1, rows, places))", "np.zeros((1, rows, places))"),
     "the last prices": (budgets, vs.BudgetShield.ledger, "prices = np.ones(", "prices = 0.9 * np.ones("),
     "the policy's price": (budgets, vs.BudgetShield.ledger, "np.minimum(price[own], ", "np.minimum(price[own] / 2, "),
-    "a rounded risk": (budgets, vs.BudgetShield._guard_rounded, "rounded.any(axis=1)", "[]"),
+    "a rounded risk": (budgets, vs.BudgetShield._price_rounded, "rounded.any(axis=1)", "[]"),
     "row_any": (reach_avoid, arrays.row_any, "logical_or", "logical_and"),
     "owners": (budgets, arrays.owners, "np.diff(start))", "np.diff(start)) // 2 * 2"),
-    "winning": (reach_avoid, vs.ReachAvoidShield.winning, "self.before", "self.sure.permitted"),
+    "winning": (reach_avoid, vs.ReachAvoidShield.winning, "self._until_goal", "self.sure"),
     "game": (beliefs, Supports.game, "== LOST", "== NONE"),
     "smtlib": (formulas, notation._smt, "str(abs(value))", "str(abs(value) + (value == 1))"),
     "a conjunction": (formulas, terms._junction, "tuple(kept))", "tuple(kept)[: 3 if op == '|' else None])"),

@@ -53,6 +53,7 @@ WORDS = {
     "io/numerals.py: fraction_text",
     "io/numerals.py: text_above",
     "io/numerals.py: text_below",
+    "shields/guarantee.py: event_words",
     "shields/paths.py: Path.of",
     "shields/risk.py: RiskBounds.__str__",
     "shields/risk.py: RiskBounds.event",

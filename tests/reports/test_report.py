@@ -54,7 +54,11 @@ def section(page, name):
         (["examples/bridge.csv"], "never unsafe", 'class="graph"'),
         (["examples/bridge.csv", "--reach-avoid"], "reach the goal with probability 1", "until the goal is reached"),
         (["examples/bridge.csv", "--risk", "0.05"], "with probability at most 0.05 (unsafe: ", "guarantees nothing"),
-        (["gym:FrozenLake-v1", "--risk", "0.01", "--lottery"], "over the draw, and not given it", 'class="chart"'),
+        (
+            ["gym:FrozenLake-v1", "--risk", "0.01", "--lottery"],
+            "over the lottery's draw, and not given it",
+            'class="chart"',
+        ),
         ([*BRIDGE, "--observe", "lane"], "never unsafe", "On seeing (lane=2)"),
         (["examples/braking.prism", "--const", "TRACK=1000000000", "--engine", "symbolic"], "never unsafe", "z3"),
         (["examples/ford.prism", "--risk", "0.06", "--horizon", "30"], "within the intervals", "after 30 steps"),
@@ -115,7 +119,7 @@ def test_no_guarantee_is_stated_without_one(report, arguments, status, verdict, 
 def test_labels_are_spelled_out_and_nominal_figures_are_marked(report):
     _, page = report(*BRIDGE, "--epsilon", "0.01")
     assert '"unsafe" is lane = 0 | lane = 6' in section(page, "assumptions")
-    assert "nominal probabilities only" in section(page, "goal")
+    assert "(nominal)" in section(page, "goal")
     assert "nominal" not in report(*BRIDGE)[1]
 
 

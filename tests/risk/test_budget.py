@@ -18,7 +18,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 import verishield as vs
-from verishield.shields import ledger
+from verishield.runtime import ledger
 
 LAKE = "gym:FrozenLake-v1"
 models = mdps(most_states=5, tiny=True) | mdps(most_states=5, on_steps=("goal", "unsafe"))
@@ -55,7 +55,8 @@ def test_an_exhaustive_adversary_never_gets_past_the_budget(mdp, share, horizon,
     def after(step, choice, budget):
         pairs = zip(mdp.branches(choice), mdp.distribution(choice).items(), strict=True)
         return sum(
-            p * worst(step + 1, t, ledger.passed_on(shield.book, step, choice, b, budget)) for b, (t, p) in pairs
+            p * worst(step + 1, t, ledger.passed_on(shield.arithmetic.book, step, choice, b, budget))
+            for b, (t, p) in pairs
         )
 
     for state in mdp.initial.tolist():
@@ -67,7 +68,7 @@ def test_an_exhaustive_adversary_never_gets_past_the_budget(mdp, share, horizon,
 @given(models, spare, st.data())
 def test_budgets_are_a_supermartingale_in_exact_arithmetic(mdp, share, data):
     shield = shield_with(mdp, share, None, False)
-    book, state = shield.book, data.draw(st.integers(0, mdp.states - 1))
+    book, state = shield.arithmetic.book, data.draw(st.integers(0, mdp.states - 1))
     floor, choices = float(shield.bounds.above.values[0, state]), mdp.layout.choices(state)
     budget = data.draw(st.floats(floor, 1) | st.just(floor))
 
@@ -99,7 +100,7 @@ def test_actions_of_no_risk_are_never_blocked(mdp, share):
         sure = {mdp.layout.action_name(c) for c in mdp.layout.choices(state) if c in staying}
         assert set(shield.allowed(mdp.layout.states[state], budget=0)) == sure
         shares = [float(c in staying) for c in mdp.layout.choices(state)]
-        assert ledger.mix(shield.book, 0, state, 0.0, shares, 0.5)[1] == 0
+        assert ledger.mix(shield.arithmetic.book, 0, state, 0.0, shares, 0.5)[1] == 0
 
 
 def test_mixing_uses_the_least_beta_that_fits():

@@ -40,7 +40,14 @@ def test_so_does_each_result_in_python(options):
     mdp = vs.load(LEDGE, unsafe=HAZARD)
     shield, blind = vs.synthesise(mdp, **options), vs.synthesise(vs.with_observations(mdp, lambda state: state["x"]))
     env = vs.ShieldWrapper(vs.ModelEnv(mdp), shield)
-    statements = [repr(shield), shield.promise(), repr(blind), blind.promise(), repr(vs.risk(mdp)), env.guarantee]
+    statements = [
+        repr(shield),
+        str(shield.guarantee),
+        repr(blind),
+        str(blind.guarantee),
+        repr(vs.risk(mdp)),
+        str(env.guarantee),
+    ]
     statements += [str(vs.verify(mdp, shield)), repr(vs.compare(env, episodes=2, horizon=3))]
     statements += [repr(vs.compare(mdp, shield, episodes=2)), vs.report(mdp, shield, episodes=2).to_json()["claim"]]
     assert [text for text in statements if HAZARD not in text] == []
@@ -88,8 +95,8 @@ def test_every_blocked_action_has_a_failure_or_a_condition_to_blame(conditions):
     shield, widest, blamed = vs.synthesise(mdp, **conditions), vs.synthesise(mdp), set()
     for state in shield.winning_region():
         for action in mdp.actions(state):
-            _, named, path = shield.blame(state, action)
-            assert (path is None) == (action in shield.allowed(state)) == (shield.why(state, action) is None)
+            named = ((path := shield.why(state, action)) and path.conditions) or ()
+            assert (path is None) == (action in shield.allowed(state))
             assert bool(named) == (path is not None and action in widest.allowed(state))
             blamed |= {condition.kind for condition in named}
             if path and len(path) > 1:

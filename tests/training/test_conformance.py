@@ -84,8 +84,8 @@ def test_the_shortcut_for_models_never_accepts_what_the_search_refuses(monkeypat
         except vs.MismatchError:
             return False
 
-    def counted(self, scout):
-        verdicts[found := shortcut(self, scout)] += 1
+    def counted(self, *scout):
+        verdicts[found := shortcut(self, *scout)] += 1
         return found
 
     for seed in range(400):

@@ -56,7 +56,7 @@ def test_a_label_that_the_environment_lacks_hides_no_other_hazard(line, tmp_path
 
 @pytest.mark.parametrize("options", [{"unsafe": 'x>=LIMIT & "hot"'}, {"spec": 'G (x<LIMIT & !"hot")'}])
 def test_words_that_can_be_read_only_in_part_are_assumed_to_mean_the_same(line, tmp_path, options):
-    assert "mean the same" in vs.ShieldWrapper(bare(tmp_path), vs.synthesise(line(8, **options))).guarantee
+    assert "mean the same" in str(vs.ShieldWrapper(bare(tmp_path), vs.synthesise(line(8, **options))).guarantee)
     assert vs.ShieldWrapper(bare(tmp_path), vs.synthesise(line(8, unsafe='"hot"'))).assumptions == ()
 
 
@@ -156,4 +156,4 @@ def test_the_functions_of_a_model_are_assumed_to_stand():
     plain = vs.from_gymnasium(lake)
     ruled = vs.with_spec(plain, 'G !"trap"', labels={"trap": lake.is_trap})
     models = plain, ruled, vs.from_gymnasium(lake, unsafe=lake.is_trap)
-    assert ["same answers now" in vs.ShieldWrapper(lake, model=m).guarantee for m in models] == [False, True, True]
+    assert ["same answers now" in str(vs.ShieldWrapper(lake, model=m).guarantee) for m in models] == [False, True, True]

@@ -94,7 +94,7 @@ def test_where_the_observation_cannot_be_the_state_the_attribute_is(sensor, spac
 
 
 def test_that_the_observation_is_the_state_is_named():
-    assert "its observation, is its state" in vs.ShieldWrapper(Corridor("true", "cell"), unsafe=[5]).guarantee
+    assert "its observation, is its state" in str(vs.ShieldWrapper(Corridor("true", "cell"), unsafe=[5]).guarantee)
 
 
 def test_a_function_that_is_seen_to_give_another_state_is_refused():

@@ -70,7 +70,7 @@ def test_a_budget_for_other_probabilities_is_refused_however_it_is_given(given, 
     assert all(info["guaranteed"] for info in infos(vs.ShieldWrapper(lake(success_rate=0.98), **ways[given])))
     lenient = vs.ShieldWrapper(lake(), on_mismatch="continue", **ways[given])
     assert not any(info["guaranteed"] for info in infos(lenient))
-    assert lenient.guarantee.startswith("Nothing is guaranteed")
+    assert str(lenient.guarantee).startswith("Nothing is guaranteed")
 
 
 def test_a_budget_needs_probabilities_inside_its_intervals_or_those_of_one_mode():
@@ -134,7 +134,7 @@ def test_the_environments_own_hazards_count_unless_the_wrapper_is_told_otherwise
     env = vs.ShieldWrapper(cliff(), careless, only_unsafe=True)
     env.reset()
     assert env.step(1)[1] == -100
-    assert env.guarantee == "An agent that takes only allowed actions is never unsafe (unsafe: 3)."
+    assert str(env.guarantee) == "An agent that takes only allowed actions is never unsafe (unsafe: 3)."
     with pytest.raises(vs.MismatchError, match=r"go to 24, where it is unsafe \(cliff, or 24\)"):
         vs.ShieldWrapper(cliff(), shield_for(cliff()), unsafe=24)
 
@@ -213,13 +213,13 @@ def test_what_cannot_be_compared_is_named_and_the_environments_hazards_are_still
     shield, named = vs.synthesise(vs.from_function(ROWS.get, 0, unsafe={1})), {"actions": list(ROWS[0])}
     env = vs.ShieldWrapper(Row(lake()), shield, state=lambda env: env.row, **named)
     assert all(info["guaranteed"] for info in infos(env))
-    assert "It is assumed that the environment behaves as the model says" in env.guarantee
+    assert "It is assumed that the environment behaves as the model says" in str(env.guarantee)
     env = vs.ShieldWrapper(Row(lake(desc=["SFHF", "FHFH", "FFFH", "HFFG"])), shield, state=lambda env: env.row, **named)
     with pytest.raises(vs.MismatchError, match="from state 1 by action up, the environment can be unsafe"):
         list(infos(env))
     assert env.unwrapped.s == 1
     hidden = vs.ShieldWrapper(Opaque(lake()), shield_for(lake()))
-    assert "no model can be read" in hidden.guarantee
+    assert "no model can be read" in str(hidden.guarantee)
     assert "no model can be read" in repr(result := vs.compare(hidden, episodes=2))
     assert result.to_json()["assumptions"] == list(hidden.assumptions)
 
@@ -420,7 +420,7 @@ def test_what_names_a_hazard_is_asked_anew_at_each_reset(how):
         assert (env.unwrapped.s != inner.trap, info["guaranteed"]) == (True, True)
         visited.add(int(env.unwrapped.s))
     assert visited >= {1, 2, 4, 8}
-    assert ("within an episode" in env.guarantee) == (how != "set")
+    assert ("within an episode" in str(env.guarantee)) == (how != "set")
 
 
 def test_a_hazard_that_moves_within_an_episode_is_stopped_or_counted():
@@ -488,7 +488,7 @@ def test_reach_avoid_names_the_environments_own_mask_as_an_assumption():
         def action_masks(self):
             return [1, 0, 1, 1]
 
-    assert "own mask" in vs.ShieldWrapper(Masker(lake(is_slippery=False)), reach_avoid=True).guarantee
+    assert "own mask" in str(vs.ShieldWrapper(Masker(lake(is_slippery=False)), reach_avoid=True).guarantee)
     assert vs.ShieldWrapper(Masker(lake(is_slippery=False))).assumptions == ()
 
 

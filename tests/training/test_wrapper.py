@@ -145,7 +145,7 @@ def test_the_shields_stream_is_not_the_environments():
     pairs = []
     for seed in range(20):
         env.reset(seed=seed)
-        own = {env._guard.uniform() for _ in range(64)}
+        own = {env._enforcer.uniform() for _ in range(64)}
         pairs.append(own & set(np.random.default_rng(seed).random(200).tolist()))
     assert not any(pairs)
 

@@ -10,7 +10,7 @@ import pytest
 from uncertain_models import greatest, random_case, risks
 
 import verishield as vs
-from verishield.shields import ledger
+from verishield.runtime import ledger
 from verishield.shields.risk import Vector
 
 case = cache(random_case)
@@ -114,7 +114,9 @@ def test_an_adversary_that_picks_actions_and_probabilities_never_gets_past_the_b
         c = mdp.layout.choice_index(state, action)
         return greatest(
             corners[state][action],
-            lambda t: worst(step + 1, t, ledger.passed_on(shield.book, step, c, branch_to(mdp, c, t), budget)),
+            lambda t: worst(
+                step + 1, t, ledger.passed_on(shield.arithmetic.book, step, c, branch_to(mdp, c, t), budget)
+            ),
         )
 
     low, high, odds = shield.start()
@@ -136,10 +138,13 @@ def test_mixing_keeps_budgets_a_supermartingale_under_every_corner(seed):
     (mdp, corners), shield, random = case(seed), shield_for(seed, 3), Random(seed)
     for state in 2, 3, 4:
         budget, shares = random.uniform(shield.bounds.of(state)[1], 1), [random.random(), random.random()]
-        _, _, level, part = ledger.mix(shield.book, 0, state, budget, shares, 0.0)
+        _, _, level, part = ledger.mix(shield.arithmetic.book, 0, state, budget, shares, 0.0)
         total = 0
         for c, share, rows in zip(mdp.layout.choices(state), shares, corners[state], strict=True):
-            handed = {mdp.target[b]: Fraction(ledger.raised(shield.book, 0, level, part, b)) for b in mdp.branches(c)}
+            handed = {
+                mdp.target[b]: Fraction(ledger.raised(shield.arithmetic.book, 0, level, part, b))
+                for b in mdp.branches(c)
+            }
             total += Fraction(share) * greatest(rows, handed.__getitem__)
         assert total <= budget + 1e-16 * bool(shield.bounds.above.exact)
 

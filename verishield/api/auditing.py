@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from verishield.api.risk import FINE_GAP, unchecked_risk
-from verishield.api.verification import claim_on
 from verishield.errors import InputError
 from verishield.io.numerals import text_above, text_below
+from verishield.kinds.risk import FINE_GAP, unchecked_risk
 from verishield.model.arrays import Floats, Mask, owners, row_any
 from verishield.model.decisions import read_decision
 from verishield.model.expectation import NEGLIGIBLE
@@ -19,7 +18,8 @@ from verishield.model.rationals import probability
 from verishield.resources.deadline import TIME_LIMIT, Deadline
 from verishield.resources.limits import Limits, check_count, check_horizon
 from verishield.shields.base import Certified
-from verishield.shields.reach_avoid import ReachAvoidShield
+from verishield.shields.guarantee import event_words
+from verishield.shields.storage import shield_on
 from verishield.shields.sure import SureShield
 from verishield.simulation import episodes as simulate
 from verishield.simulation.policies import Policy, base_policy
@@ -84,7 +84,7 @@ class Audit:
         return data | {key: x.upper for key, x in pairs.items()} | {f"{key}_lower": x.lower for key, x in pairs.items()}
 
     def __repr__(self) -> str:
-        event = "ever unsafe" if self.horizon is None else f"unsafe within {self.horizon:,} steps"
+        event = event_words(self.horizon)
         interval = f"99% interval {text_below(self.ci_low, 5)} to {text_above(self.ci_high, 5)}"
         lines = [
             f"Probability of being {event}, under {self.subject}{self.mask.mdp.specification.meaning}:",
@@ -118,6 +118,7 @@ def audit(
     `policy` is as in `compare`. `absolute` and `relative` are Tempest's γ and λ, over the least risk with no horizon.
     """
     mdp.require_unsafe()
+    mdp.listed()
     check_horizon(horizon)
     check_count("the number of episodes", episodes, 1)
     check_count("the seed", seed, 0)
@@ -183,10 +184,7 @@ def _subject(
 
 def _mask(mdp: MDP, given: Any) -> Mask:
     if isinstance(given, Certified | str | os.PathLike):
-        shield = claim_on(mdp, given)
-        shield = shield.without_memory() if isinstance(shield, ReachAvoidShield) else shield
-        if not isinstance(shield, SureShield):
-            raise InputError("only a shield without memory is a mask; check this one with verify and compare")
+        shield: SureShield = shield_on(mdp, given).without_memory()
         return shield.permitted
     layout, permitted = mdp.layout, np.zeros(mdp.choices, bool)
     rows = given if isinstance(given, Mapping) else dict(enumerate(np.asarray(given, bool).astype(float)))

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Any
 
-from verishield.api.sure import sure_shield
-from verishield.api.verification import claim_on
 from verishield.checking.risk import check_budget
 from verishield.errors import InputError
+from verishield.kinds.sure import sure_shield
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
 from verishield.resources.deadline import Deadline
@@ -15,9 +14,8 @@ from verishield.resources.files import StrPath
 from verishield.resources.limits import Limits, check_count, check_horizon
 from verishield.shields.base import Certified
 from verishield.shields.budget import BudgetShield
-from verishield.shields.reach_avoid import ReachAvoidShield
-from verishield.shields.sure import SureShield
-from verishield.shields.symbolic import SymbolicShield
+from verishield.shields.registry import Request
+from verishield.shields.storage import shield_on
 from verishield.simulation.budgets import compare_budget
 from verishield.simulation.comparison import Mixing, compare_mixtures
 from verishield.simulation.spreading import executor_for
@@ -92,8 +90,9 @@ def _in_model(
     executor: Executor | None,
 ) -> Any:
     mdp.require_unsafe()
-    claim = sure_shield(mdp, "auto", True, Deadline(), limits) if shield is None else claim_on(mdp, shield)
-    steps = next(int(x) for x in (horizon, getattr(claim, "horizon", None), HORIZON) if x is not None)
+    mdp.listed()
+    claim = sure_shield(mdp, Request(limits=limits), Deadline()) if shield is None else shield_on(mdp, shield)
+    steps = next(int(x) for x in (horizon, claim.horizon, HORIZON) if x is not None)
     limits.check_model(
         mdp.specification.source, mdp.states, mdp.choices, mdp.transitions, 64 * (mdp.transitions + steps)
     )
@@ -103,9 +102,5 @@ def _in_model(
         if not claim.verified and not (verdict := check_budget(claim)):
             raise InputError(f"the shield has no guarantee to compare with: {verdict.reason}")
         return compare_budget(claim, policy, values, steps, episodes, seed, switch, executor)
-    claim = claim.without_memory() if isinstance(claim, ReachAvoidShield) else claim
-    claim = claim.listed() if isinstance(claim, SymbolicShield) else claim
-    if not isinstance(claim, SureShield):
-        raise InputError("this is a certificate of risk, not a shield; make one with: verishield shield --risk D")
-    mixing = Mixing(mdp, claim, steps, gamma, over, limits, switch)
+    mixing = Mixing(mdp, claim.without_memory(), steps, gamma, over, limits, switch)
     return compare_mixtures(mdp, mixing, policy, values or BETAS, episodes, seed, executor)

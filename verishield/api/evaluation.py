@@ -10,13 +10,13 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from verishield.api.wrapper import ShieldWrapper
 from verishield.errors import InputError
 from verishield.formulas import theorem_rate, tight_rate
 from verishield.gym.agents import Act, acting
-from verishield.gym.guard import Guard, Tally
+from verishield.gym.enforcer import Enforcer, Tally
 from verishield.gym.options import Rules
 from verishield.gym.stack import time_limit
+from verishield.gym.wrapper import ShieldWrapper
 from verishield.io.numerals import float_below
 from verishield.model.arrays import Ints
 from verishield.model.rationals import probability
@@ -70,19 +70,19 @@ class _Run:
         """One block of episodes."""
         for_env, for_agent = np.random.SeedSequence(self.seed, spawn_key=(first,)).generate_state(2).tolist()
         act, block = acting(self.agent, self.env.action_space, for_agent), _Block()
-        with self.wrapper.under(self.rules) as guard:
+        with self.wrapper.under(self.rules) as enforcer:
             for episode in range(min(BLOCK, self.episodes - first)):
-                self._episode(guard, act, None if episode else for_env, block)
+                self._episode(enforcer, act, None if episode else for_env, block)
         return block
 
-    def _episode(self, guard: Guard, act: Act, seed: int | None, block: "_Block") -> None:
+    def _episode(self, enforcer: Enforcer, act: Act, seed: int | None, block: "_Block") -> None:
         """Steps and failures are those that the shield saw, whatever a wrapper outside it makes of them."""
         getattr(self.agent, "reset", tuple)()
-        guard.tally = tally = Tally()
+        enforcer.tally = tally = Tally()
         observation, info = self.env.reset(seed=seed)
-        block.elsewhere += not guard.tracker.at_initial
+        block.elsewhere += not enforcer.tracker.follower.is_initial(enforcer.tracker.place.node)
         block.other_probabilities += self.rules.beta is not None and not (
-            guard.tie.shield is self.shield and self.wrapper.has_the_probabilities()
+            enforcer.tie.shield is self.shield and self.wrapper.has_the_probabilities()
         )
         turns, over = 0, False
         while True:
@@ -132,7 +132,7 @@ def evaluate(
         env = wrapper = ShieldWrapper(env, shield)
     elif shield is not None and shield is not wrapper.shield:
         raise InputError("the environment has a shield already")
-    spec, own = wrapper.env.spec, getattr(wrapper.shield, "horizon", None)
+    spec, own = wrapper.env.spec, wrapper.shield.horizon
     steps = next(int(x) for x in (horizon, own, time_limit(env), HORIZON) if x is not None)
     if own is not None and steps > own:
         raise InputError(f"the shield's guarantee ends after {own:,} steps, before the horizon {steps:,}")
@@ -167,7 +167,9 @@ def _totals(run: _Run, executor: Executor | None) -> tuple[Ints, _Block]:
 
 def _bounds(shield: Shield, beta: Fraction | None, horizon: int, totals: _Block) -> tuple[float, float, float]:
     """Theorem 1's, where one listed model has them. Any shield keeps its guarantee while Γ takes every step."""
-    plain = float_below((1 - getattr(shield, "risk", 0)) * Fraction(1 if beta is None else power_below(beta, horizon)))
+    plain = float_below(
+        (1 - (shield.guarantee.risk or 0)) * Fraction(1 if beta is None else power_below(beta, horizon))
+    )
     if beta is None or not isinstance(shield, SureShield) or totals.other_probabilities:
         return plain, plain, plain
     mixing = Mixing(shield.mdp, shield, horizon, None, None, Limits())

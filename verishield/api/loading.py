@@ -65,8 +65,8 @@ def load(
             from verishield.formats.rules.compiler import with_spec
 
             found = with_spec(found, spec, limits=limits)
-    if getattr(found, "is_listed", True):
-        warn_of(getattr(found, "fully_observed", found))
+    if found.fully_observed.is_listed:
+        warn_of(found.fully_observed)
     return found
 
 

@@ -10,29 +10,30 @@ from pathlib import Path
 from typing import Any
 
 from verishield.api.comparison import HORIZON, compare
-from verishield.api.explaining import explain, failing_run
+from verishield.api.explaining import LONGEST, explain
 from verishield.api.risk import goal_curve
-from verishield.api.sure import with_best_goal
-from verishield.api.synthesis import synthesise
-from verishield.api.verification import claim_on, verify
+from verishield.api.verification import verify
 from verishield.errors import CertificateError, InfeasibleError, InputError, UndecidedError
+from verishield.kinds.dispatch import synthesise
+from verishield.kinds.sure import with_best_goal
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
+from verishield.model.programs import ProgramMDP
 from verishield.reports.page.findings import Findings, Standing
-from verishield.reports.page.masks import View, is_listed, seen, view_of
+from verishield.reports.page.masks import View, view_of
 from verishield.reports.page.render import Recipe, render
 from verishield.reports.page.wording import verdict_words
 from verishield.resources.deadline import TIME_LIMIT, Deadline
 from verishield.resources.files import StrPath, replacing
 from verishield.resources.limits import Limits, check_count
-from verishield.shields.base import Certified, Shield
-from verishield.shields.budget import BudgetShield
+from verishield.shields.base import Certified
 from verishield.shields.constrained import ConflictError
+from verishield.shields.paths import FAILS
+from verishield.shields.registry import KINDS
+from verishield.shields.storage import shield_on
 from verishield.shields.sure import SureShield
-from verishield.shields.symbolic import SymbolicShield
 
 EPISODES = 10_000
-CONDITIONS = "observe", "never_block", "keep_reachable"
 MAX_LISTED = 20_000
 """A symbolic shield's model is listed, for the map and the simulation, if it has no more states than this."""
 MAX_SIMULATION = 10**8
@@ -144,7 +145,7 @@ def _check_given(shield: object, check: bool, synthesis: Mapping[str, Any]) -> N
         raise InputError(f"{shield}: this is in the place of the shield; give the page's name as path= or -o")
     if not check:
         raise InputError("a shield that is given is always checked")
-    if extra := [name for name in synthesis if name not in CONDITIONS]:
+    if extra := [name for name in synthesis if name not in KINDS["constrained"]]:
         raise InputError(f"{', '.join(extra)}: that is for making a shield, and one is given already")
 
 
@@ -157,18 +158,16 @@ def _judged(
         try:
             if given is None:
                 shield = synthesise(mdp, check=False, time_limit=time_limit, limits=limits, **synthesis)
-            elif not isinstance(shield := claim_on(mdp, given), Shield):
-                raise InputError("this is a certificate of risk, not a shield; ask for a report with a risk instead")
-            elif shield is not given and isinstance(shield, BudgetShield):  # they may be of another goal
-                shield = replace(shield, best_goal=None, best_goal_lottery=None, best_goal_possible=None)
+            else:
+                shield = shield_on(mdp, given)
             found = replace(found, shield=shield)
         except (ConflictError, InfeasibleError) as error:
             found = replace(found, obstacle=error)
         if check:
             found = _checked(found, time_limit, synthesis if found.given else {})
-        if isinstance(found.shield, SymbolicShield) and found.sound:
+        if isinstance(mdp, ProgramMDP) and found.sound:
             with suppress(UndecidedError):
-                found.model.list_states(MAX_LISTED)
+                mdp.list_states(MAX_LISTED)
         return _with_warnings(found)
     except (UndecidedError, CertificateError) as error:
         return Findings(found.source, Standing.UNDECIDED, mdp, obstacle=error, given=found.given)
@@ -184,15 +183,18 @@ def _checked(found: Findings, time_limit: float, conditions: Mapping[str, Any]) 
         return replace(found, standing=Standing.HOLDS if found.obstacle is None else Standing.NO_SHIELD)
     failed = [part for part, holds in verdict.parts.items() if holds is not None and not holds]
     if failed == ["covers_initial"] and (verdict.parts.get("maximal") or not found.given):
-        return replace(found, standing=Standing.NO_SHIELD, witness=failing_run(claim))
+        witness = claim.why_not_initial(LONGEST)
+        return replace(
+            found, standing=Standing.NO_SHIELD, witness=witness if witness and witness.cause == FAILS else None
+        )
     if not found.given:
         raise CertificateError(f"the checker rejected our own certificate; please report it. {verdict}")
     return replace(found, standing=Standing.REFUTED, witness=verdict.counterexample)
 
 
 def _with_warnings(found: Findings) -> Findings:
-    mdp, warnings = seen(found.model), found.model.warnings
-    vacuous = not mdp.unsafe.any() if is_listed(mdp) else bool(warnings)
+    mdp, warnings = found.model.fully_observed, found.model.warnings
+    vacuous = not mdp.unsafe.any() if mdp.is_listed else bool(warnings)
     standing = Standing.VACUOUS if vacuous and found.standing is Standing.HOLDS else found.standing
     return replace(found, standing=standing, warnings=warnings)
 
@@ -244,7 +246,7 @@ class _Extras:
     def _simulated(self, found: Findings) -> Findings:
         if not found.sound:
             raise _LeftOutError("there is no checked shield to simulate")
-        mdp, horizon = _known(found.model), getattr(found.shield, "horizon", None)
+        mdp, horizon = _known(found.model), found.shield.horizon
         edges = mdp.transitions * (5 * len(mdp.uncertainty.modes) if mdp.uncertainty else 1)
         self._afford((edges + min(self.episodes, EPISODES)) * (HORIZON if horizon is None else horizon), MAX_SIMULATION)
         if mdp.unsafe[mdp.initial].any():
@@ -264,7 +266,7 @@ class _Extras:
             raise _LeftOutError("nothing is named the goal")
         if found.standing is Standing.UNDECIDED:
             raise _LeftOutError("there is no verdict")
-        mdp, horizon = _known(found.model), getattr(found.shield, "horizon", self.horizon)
+        mdp, horizon = _known(found.model), self.horizon if found.shield is None else found.shield.horizon
         if mdp.uncertainty is not None:
             raise _LeftOutError("the curve needs known probabilities, and the model has intervals or modes")
         self._afford(mdp.transitions * max((horizon or 0) // 10, 1), MAX_CURVE)
@@ -279,7 +281,7 @@ def _known(model: Any) -> MDP:
     """A model that can be simulated and solved as it stands."""
     if not isinstance(model, MDP):
         raise _LeftOutError("this needs a model whose state is seen")
-    if not is_listed(model):
+    if not model.is_listed:
         raise _LeftOutError("this needs the states, which are not listed")
     return model
 

@@ -12,8 +12,7 @@ from verishield.model.arrays import row_any
 from verishield.model.mdp import MDP
 from verishield.resources.files import StrPath
 from verishield.shields.base import Certified
-from verishield.shields.sure import SureShield
-from verishield.shields.symbolic import SymbolicShield
+from verishield.shields.storage import shield_on
 
 
 @dataclass(frozen=True)
@@ -55,14 +54,9 @@ def write_model(mdp: MDP, path: StrPath, shield: Certified | None, dialect: str 
     check_name(name := os.fspath(path), dialect)
     notes, permitted = list[str](), None
     if shield is not None:
-        shield = shield.on(mdp)
-        if isinstance(shield, SymbolicShield):
-            shield = shield.listed()
-        if not isinstance(shield, SureShield):
-            raise InputError("only a sure shield can be written into a model: any other needs memory, such as a budget")
-        permitted = shield.permitted
+        permitted = shield_on(mdp, shield).without_memory().permitted
         if not row_any(mdp.layout.choice_start, permitted)[mdp.initial].all():
             notes.append("the shield allows nothing in some initial state, which keeps all its actions and its risk")
-    model = from_model(mdp, permitted, notes)
+    model = from_model(mdp.listed(), permitted, notes)
     notes += write_file(name, model, dialect)
     return Saved(name, model.states, len(model.action), len(model.target), shield is not None, tuple(notes))

@@ -12,8 +12,8 @@ from verishield.checking.doubles import Chances, covers_chances, upper_mean
 from verishield.checking.invariance import NONE
 from verishield.model.mdp import MDP, Graph
 from verishield.native.kernel import Buffer, Kernel
+from verishield.runtime.ledger import Ledger
 from verishield.shields.budget import BudgetShield
-from verishield.shields.ledger import Ledger
 
 
 class _Row(NamedTuple):

@@ -4,11 +4,9 @@ import argparse
 from typing import Any
 
 from verishield.cli.models import describe
-from verishield.cli.outcome import Grid, Outcome
+from verishield.cli.outcome import Outcome
 from verishield.model.mdp import MDP
-from verishield.shields.constrained import OBJECTIVES, ConflictError, ConstrainedShield
-
-SHOWN = 20
+from verishield.shields.constrained import OBJECTIVES, ConflictError
 
 
 def add_condition_arguments(parser: argparse.ArgumentParser, solving: bool) -> None:
@@ -31,20 +29,3 @@ def conflict_outcome(mdp: MDP, conflict: ConflictError) -> Outcome:
     """There is no shield, and nothing is written."""
     data = {**mdp.counts(), "winning_states": 0, "initial_winning": False, "engine": "maxsmt", "verified": False}
     return Outcome(data | conflict.to_json(), [describe(mdp), f"NO SHIELD EXISTS: {conflict}"], 1, mdp.warnings)
-
-
-def constrained_summary(shield: ConstrainedShield) -> list[str | Grid]:
-    """What was found, and what of that was checked."""
-    better = "has more" if shield.objective == "most" else "has these and more"
-    checked = "accepted by the independent checker" if shield.verified else "NOT CHECKED"
-    text: list[str | Grid] = [
-        f"The shield lets an agent reach {shield.winning_states:,} states and {shield.pairs:,} state-action pairs. "
-        f"No shield that meets the conditions {better}.",
-        f"Invariance and the side conditions: {checked}.",
-        *[shield.promise()] * shield.verified,
-    ]
-    if shield.conditions.observations is not None:
-        rows = [(str(seen), ", ".join(map(str, actions))) for seen, actions in shield.decisions().items()]
-        text.append(Grid(("observation", "allowed"), rows[:SHOWN]))
-        text += [f"... and {len(rows) - SHOWN:,} more, which --json lists."] * (len(rows) > SHOWN)
-    return text

@@ -28,7 +28,7 @@ def run(options: argparse.Namespace) -> Outcome:
 
         shield = load_shield(options.shield, mdp)
     elif options.shielded:
-        from verishield.api.synthesis import synthesise
+        from verishield.kinds.dispatch import synthesise
 
         shield = synthesise(mdp)
     saved = write_model(mdp, options.output, shield, options.dialect)

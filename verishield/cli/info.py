@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> Outcome:
     """Without --unsafe, a PRISM model is explored whole."""
     model = load_model(options, cut_off=False)
-    mdp = getattr(model, "fully_observed", model)
+    mdp = model.fully_observed
     asked, layout, given = mdp.specification, mdp.layout, mdp.uncertainty
     actions = [layout.actions[index] for index in np.flatnonzero(np.bincount(layout.action)).tolist()]
     masks = {"unsafe": None if asked.unsafe is None else mdp.unsafe, "goal": mdp.goal, "terminal": layout.terminal}

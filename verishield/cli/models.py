@@ -129,8 +129,8 @@ def load_model(options: argparse.Namespace, cut_off: bool = True, lazy: bool = F
     selections |= {"only_unsafe": options.only_unsafe, "cut_off": cut_off, "limits": limits_of(options), "lazy": lazy}
     with quietly():
         model = load(options.model, constants_of(options), **selections)
-    options.fully_observed = options.fully_observed and hasattr(model, "fully_observed")
-    return getattr(model, "fully_observed", model) if options.fully_observed else model
+    options.fully_observed = options.fully_observed and model is not model.fully_observed
+    return model.fully_observed if options.fully_observed else model
 
 
 def check_output(path: str | None, *inputs: str | None) -> None:
@@ -147,7 +147,7 @@ def check_plot(path: str | None, *inputs: str | None) -> None:
     """As `check_output`, for an image."""
     check_output(path, *inputs)
     if path is not None:
-        from verishield.reports.figures import image_format
+        from verishield.plots.figures import image_format
 
         image_format(path)
 
@@ -164,9 +164,7 @@ def robustness(mdp: "MDP", lead: str = "That holds for") -> list[str]:
 
 def describe(mdp: "MDP") -> str:
     """One line on a model."""
-    from verishield.model.programs import ProgramMDP
-
-    if isinstance(mdp, ProgramMDP) and not mdp.is_listed:
+    if not mdp.fully_observed.is_listed:
         return f"{mdp.specification.source}: its states are not listed"
     asked, counts = mdp.specification, ", ".join(f"{number:,} {what}" for what, number in mdp.counts().items())
     learned = f". It was learned, so every claim holds with confidence {asked.confidence}." * bool(asked.confidence)

@@ -6,13 +6,13 @@ import os
 from typing import Any
 
 from verishield.api.reporting import EPISODES, check_page_name, report, undecided_report
-from verishield.cli.beliefs import support_of
 from verishield.cli.models import check_output, count, limits_of, load_model
 from verishield.cli.outcome import Outcome
 from verishield.cli.shield import add_synthesis_arguments, synthesis_of
 from verishield.errors import UndecidedError
 from verishield.model.pomdp import POMDP
 from verishield.model.rationals import probability
+from verishield.model.supports import support_of
 from verishield.reports.page.render import Recipe
 from verishield.reports.page.text import shell_line
 

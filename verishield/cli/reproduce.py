@@ -153,7 +153,7 @@ def run(options: Namespace) -> Outcome:
 
 
 def _write(part: _Part, folder: Path, kind: str) -> list[Path]:
-    from verishield.reports.figures import save_figure
+    from verishield.plots.figures import save_figure
     from verishield.reports.reproduction import PLOTS
 
     paths = []

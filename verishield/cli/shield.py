@@ -1,14 +1,9 @@
 """`verishield shield`."""
 
 import argparse
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import numpy as np
-
-from verishield.api.sure import ENGINES
-from verishield.api.synthesis import synthesise
-from verishield.cli.conditions import add_condition_arguments, conditions_of, conflict_outcome, constrained_summary
+from verishield.cli.conditions import add_condition_arguments, conditions_of, conflict_outcome
 from verishield.cli.models import (
     add_model_arguments,
     check_output,
@@ -18,23 +13,20 @@ from verishield.cli.models import (
     describe,
     limits_of,
     load_model,
-    robustness,
 )
-from verishield.cli.outcome import Grid, Outcome
-from verishield.errors import InfeasibleError, InputError
-from verishield.io.numerals import text_below
+from verishield.cli.outcome import Outcome
+from verishield.errors import InfeasibleError
+from verishield.kinds.dispatch import synthesise
+from verishield.kinds.sure import ENGINES
 from verishield.model.names import plain
 from verishield.model.rationals import probability
-from verishield.shields.constrained import ConflictError, ConstrainedShield
-from verishield.shields.reach_avoid import ReachAvoidShield
+from verishield.shields.base import Shield
+from verishield.shields.constrained import ConflictError
+from verishield.shields.paths import FAILS, Path
 from verishield.shields.suffixes import check_name
-from verishield.shields.sure import SureShield
-
-if TYPE_CHECKING:
-    from verishield.shields.symbolic import SymbolicShield
 
 SHOWN = 80
-"""Of a symbolic shield, only this many lines are printed."""
+"""Of a shield as text, only this many lines are printed."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -89,7 +81,7 @@ def run(options: argparse.Namespace) -> Outcome:
 
         goal_curve(mdp, options.horizon, **effort).plot(options.plot, shield if "risk" in data else None)
     text += [f"Wrote {path}." for path in (options.output, options.plot) if path]
-    return Outcome(data, text, int(not data.get("feasible", shield.initial_winning)), mdp.warnings)
+    return Outcome(data, text, int(not shield.guarantee.every_start), mdp.warnings)
 
 
 def _check_options(options: argparse.Namespace) -> None:
@@ -100,98 +92,45 @@ def _check_options(options: argparse.Namespace) -> None:
     check_plot(options.plot, options.model, options.output)
     if options.risk is not None:
         probability("the risk", options.risk)
-    if options.why and (options.risk is not None or options.horizon is not None or options.reach_avoid):
-        raise InputError("--why explains the sure shield; for each action's risk, use: verishield risk --state STATE")
 
 
-def _describe(shield: Any, options: argparse.Namespace, data: dict[str, Any]) -> Sequence[str | Grid]:
+def _describe(shield: Shield, options: argparse.Namespace, data: dict[str, Any]) -> list[str]:
     """What to say of a shield. What is worked out on the way goes into `data` too."""
-    if data.get("kind") == "belief":
-        from verishield.cli.beliefs import describe_beliefs
-
-        return describe_beliefs(shield, options.why, data)
-    if isinstance(shield, ReachAvoidShield):
-        return _describe_reach_avoid(shield)
-    text: list[str | Grid]
-    if data.get("engine") == "symbolic":
-        text = [*_symbolic_summary(shield)]
-    elif isinstance(shield, SureShield):
-        text = [*(constrained_summary(shield) if isinstance(shield, ConstrainedShield) else _summary(shield))]
+    lines = [line if len(line) < 500 else f"{line[:500]} ..." for line in shield.decision_lines()]
+    lines[SHOWN:] = [f"... and {len(lines) - SHOWN:,} more lines, which --json has."] * (len(lines) > SHOWN)
+    text = [
+        *shield.summary(),
+        *lines,
+        f"Certificate of {shield.certifies} ({shield.engine} engine): {checked(shield)}.",
+    ]
+    if shield.guarantee.every_start:
+        text += shield.guarantee.sentences() * shield.verified
     else:
-        from verishield.cli.budgets import describe_budget
-
-        return describe_budget(shield)
-    if path := shield.why_not_initial():
-        data["counterexample"] = path.to_json()
-        where = _losing(shield) if isinstance(shield, SureShield) else f"the initial state {path[0].state}"
-        text.append(f"NO SHIELD EXISTS from {where}; this one protects the winning region only.")
-        text += ["Every policy can fail (verishield risk says how likely). The one that holds out longest:", str(path)]
-    if isinstance(shield, SureShield) and shield.mdp.goal is not None:
-        text.append(_goal(shield))
+        several = len(shield.observed.initial_states) > 1 if shield.observed.is_listed else True
+        text.append(
+            f"NO SHIELD EXISTS from {'some' if several else 'the'} initial state; this one protects its region only."
+        )
+        if path := shield.why_not_initial():
+            data["counterexample"] = path.to_json()
+            text += [
+                "Every policy can fail (verishield risk says how likely). The one that holds out longest:",
+                str(path),
+            ]
+    if shield.observed.specification.goal is not None and shield.observed.is_listed:
+        text += shield.goal_words() or ["The best probability of the goal was not found within the time limit."] * (
+            shield.engine != "symbolic"
+        )
     if options.why:
-        data["why"], lines = _explain(shield, options.why[0], options.why[1:])
-        text += lines
+        state, data["why"] = shield.read_state(options.why[0]), []
+        for action in options.why[1:] or shield.actions(state):
+            path = shield.why_at_start(state, action)
+            data["why"].append({"action": plain(action), "allowed": path is None, **_reason(path)})
+            blocked = "blocked: it can lead to failure.\n" if path and path.cause == FAILS else "blocked. "
+            text.append(f"In {state}, the action {action} is {'allowed.' if path is None else f'{blocked}{path}'}")
     return text
 
 
-def _losing(shield: SureShield | ReachAvoidShield) -> str:
-    initial = shield.mdp.initial
-    losing = np.count_nonzero(~shield.winning[initial])
-    return "the initial state" if len(initial) == 1 else f"{losing:,} of the {len(initial):,} initial states"
-
-
-def _describe_reach_avoid(shield: ReachAvoidShield) -> list[str]:
-    text = [f"Reach-avoid region: {shield.winning_states:,} states.", f"Certificate: {checked(shield)}."]
-    if not shield.initial_winning:
-        return [*text, f"NO SHIELD EXISTS from {_losing(shield)}: the goal cannot be made sure without risk."]
-    return text + [shield.promise()] * shield.verified
-
-
-def _summary(shield: SureShield) -> list[str]:
-    mdp = shield.mdp
-    allowed, offered = np.count_nonzero(shield.permitted), np.diff(mdp.layout.choice_start).sum(where=shield.winning)
-    return [
-        f"Winning region: {shield.winning_states:,} states, in which {allowed:,} of {offered:,} choices are allowed.",
-        *_guarantee(shield),
-    ]
-
-
-def _symbolic_summary(shield: "SymbolicShield") -> list[str]:
-    lines = [line if len(line) < 500 else f"{line[:500]} ..." for line in str(shield).splitlines()]
-    if len(lines) > SHOWN:
-        lines[SHOWN:] = [f"... and {len(lines) - SHOWN:,} more lines; --json has them all, as does -o x.prism"]
-    return [*lines, *_guarantee(shield)]
-
-
-def _guarantee(shield: "SureShield | SymbolicShield") -> list[str]:
-    return [
-        f"Certificate of invariance and maximality ({shield.engine} engine): {checked(shield)}.",
-        *[shield.promise()] * (shield.initial_winning and shield.verified),
-        *robustness(shield.mdp) * (shield.initial_winning and shield.verified),
-    ]
-
-
-def _goal(shield: SureShield) -> str:
-    if shield.best_goal is None:
-        return "The best probability of the goal was not found within the time limit."
-    if shield.best_goal == 0:
-        return "THE SHIELD CUTS OFF THE GOAL: no agent can reach it without some risk. Try --risk D."
-    nominal = " (nominal)" if shield.mdp.uncertainty else ""
-    return f"Best probability of the goal under the shield: {text_below(shield.best_goal)}{nominal}."
-
-
-def _explain(shield: SureShield, state: str, actions: list[str]) -> tuple[list[dict[str, object]], list[str]]:
-    data: list[dict[str, object]] = []
-    text = []
-    for action in actions or shield.mdp.actions(state):
-        path = shield.why(state, action)
-        data.append({"action": plain(action), "allowed": path is None, "path": path and path.to_json()})
-        verdict = (
-            "allowed: it stays in the winning region." if path is None else f"blocked: it can lead to failure.\n{path}"
-        )
-        if path is not None and isinstance(shield, ConstrainedShield):
-            cause, conditions, _ = shield.blame(state, action)
-            data[-1]["conditions"] = [condition.to_json() for condition in conditions]
-            verdict = f"blocked. {cause}" + f"\n{path}" * (len(path) > 1)
-        text.append(f"In {state}, the action {action} is {verdict}")
-    return data, text
+def _reason(path: Path | None) -> dict[str, Any]:
+    if path is None:
+        return {"path": None}
+    return {"path": path.to_json(), "cause": path.cause, "conditions": [each.to_json() for each in path.conditions]}

@@ -11,11 +11,11 @@ from copy import copy
 from typing import Any
 
 from verishield.gym.likeness import Likeness
+from verishield.gym.probabilities import misweighted
 from verishield.gym.worlds import Outcome, World
 from verishield.resources import progress
-from verishield.shields.tracking.base import Tracker
-from verishield.shields.tracking.belief import WitnessedBeliefTracker
-from verishield.shields.tracking.scout import Scout
+from verishield.resources.memo import Memo
+from verishield.tracking.tracker import Tracker
 
 Seeing = Callable[[Any, Any], Hashable]
 """From a world's state, and what the base environment shows in it, to what the tracker is given."""
@@ -24,11 +24,14 @@ _Node = tuple[Hashable, Hashable]
 
 
 class Conformance:
-    """The search goes on from each new start, and keeps what it has seen."""
+    """The search goes on from each new start, and keeps what it has seen.
 
-    def __init__(self, likeness: Likeness, scout: Tracker, horizon: int | None) -> None:
+    `scout` offers every action that the shield may let through. A search that `weighs` compares probabilities too.
+    """
+
+    def __init__(self, likeness: Likeness, scout: Tracker, horizon: int | None, weighs: bool) -> None:
         self.likeness, self.world, self.scout, self.horizon = likeness, likeness.world, scout, horizon
-        self.seeks_goal = isinstance(scout, Scout) and scout.seeks_goal
+        self.seeks_goal, self.weighs, self._agreed = scout.controller.seeks_goal, weighs, Memo[Hashable, bool]()
         self.depth: dict[_Node, int] = {}
         self.started: set[Hashable] = set()
 
@@ -39,9 +42,10 @@ class Conformance:
             start = self.world.start(state)
             for observation in start.observations:
                 here = copy(self.scout)
-                if fault := here.start(seeing(state, observation), lambda: 0.0):
-                    return fault
-                if not here.guaranteed or here.unsafe:
+                here.start(seeing(state, observation), lambda: 0.0)
+                if here.last.fault:
+                    return here.last.fault
+                if not here.guaranteed or here.last.unsafe:
                     continue
                 if fault := self._mislabelled(start, here):
                     return f"at the start in {self.world.name(state)}, {fault}"
@@ -51,25 +55,29 @@ class Conformance:
         seeking = self.seeks_goal
         while queue:
             state, here, depth = queue.popleft()
-            node = state, here.position
+            node = state, self._position(here)
             for action in () if here.offer.ended else here.offer.allowed:
                 followed = self._follow(state, here, action, seeing)
                 if isinstance(followed, str):
                     return followed
                 for outcome, there in followed:
-                    if seeking and not here.reached:
-                        entered_from.setdefault((outcome.state, there.position), []).append(node)
-                        hopeful += [node] * there.reached
-                    if not outcome.ends and not there.unsafe:
+                    if seeking and not here.place.reached:
+                        entered_from.setdefault((outcome.state, self._position(there)), []).append(node)
+                        hopeful += [node] * there.place.reached
+                    if not outcome.ends and not there.last.unsafe:
                         self._push(queue, outcome.state, there, depth + 1)
-            expanded += [node] * (seeking and not here.reached)
+            expanded += [node] * (seeking and not here.place.reached)
             if len(self.depth) % 256 == 0:
                 progress.report("Comparing the environment with the model", len(self.depth))
         self.started.update(fresh)
         return self._cut_off(expanded, hopeful, entered_from)
 
+    def _position(self, tracker: Tracker) -> Hashable:
+        """All that its next offers depend on."""
+        return tracker.place.key if self.seeks_goal else tracker.place.key[:-1]
+
     def _push(self, queue: deque[tuple[Hashable, Tracker, int]], state: Hashable, here: Tracker, depth: int) -> None:
-        node, depth = (state, here.position), 0 if self.horizon is None else depth
+        node, depth = (state, self._position(here)), 0 if self.horizon is None else depth
         if depth < self.depth.get(node, self.horizon or 1):
             self.depth[node] = depth
             queue.append((state, here, depth))
@@ -90,10 +98,14 @@ class Conformance:
                     step = f"from state {name(state)} by action {here.interface.actions[action]}"
                     return f"{step}, the environment can go to {name(outcome.state)}, where {fault}"
                 followed.append((outcome, there))
-        return here.objection(action, [(outcome.probability, there) for outcome, there in followed]) or followed
+        if self.weighs and (listed := here.follower.in_states(here.last)):
+            steps = [(outcome.probability, there.last) for outcome, there in followed]
+            if fault := misweighted(listed[0].mdp, steps, self._agreed):
+                return f"{listed[0].where(here.last.node, action)}, {fault}"
+        return followed
 
     def _mislabelled(self, outcome: Outcome, there: Tracker) -> str | None:
-        paid_for = there.unsafe and isinstance(there, Scout) and there.weighs and there.last.branch >= 0
+        paid_for = there.last.unsafe and self.weighs and there.last.branch >= 0
         if outcome.unsafe and not paid_for:
             if self.world.reread:
                 return f"it is unsafe ({self.world.hazards}) under its own labels and constants, and the model is not"
@@ -101,14 +113,14 @@ class Conformance:
                 f"it is unsafe ({self.world.hazards}) and the model is not; if that hazard is not to count, "
                 "give only_unsafe=True"
             )
-        if there.unsafe and not paid_for:
+        if there.last.unsafe and not paid_for:
             ending = "it ends the episode, which the model does not explain; say with unsafe= whether that is a hazard"
             return ending if outcome.ends and outcome.unsafe is None else "the model calls the step unsafe"
         if there.offer.ended and not outcome.ends and not stays(self.world, outcome.state, there.interface.actions):
             return "it goes on, and the model ends the episode; if that is meant, give terminal="
-        if there.unsafe or not isinstance(there, Scout | WitnessedBeliefTracker):
+        if there.last.unsafe or (listed := there.follower.in_states(there.last)) is None:
             return None
-        return self.likeness.mislabelled(outcome, there.steps, there.last, self.seeks_goal)
+        return self.likeness.mislabelled(outcome, *listed, self.seeks_goal)
 
     def _cut_off(
         self, expanded: list[_Node], hopeful: list[_Node], entered_from: dict[_Node, list[_Node]]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from itertools import repeat
+from itertools import compress, repeat
 from typing import Any
 
 import numpy as np
@@ -15,13 +15,16 @@ from verishield.gym.gate import Report, world_of
 from verishield.gym.stack import Checkpoint, StoppedError, layers
 from verishield.gym.vector import reset_mask
 from verishield.gym.worlds import Assigned, World
+from verishield.model.arrays import Ints
 
-Batch = tuple[Any, Any, Any, Any, dict[str, Any]]
+Batched = tuple[Any, Any, Any, Any, dict[str, Any]]
 Reports = dict[int, Report]
 
 
 class Copies(Checkpoint):
-    """After each call, `steps` and `starts` have the report of each copy that took a step or began an episode.
+    """After each call, `idle` and `begun` mark the copies that took no step and that began an episode.
+
+    `report` then puts each copy's step and start in `steps` and `starts`.
 
     This class is for a vector environment whose copies are not objects of their own, and so have one world.
     """
@@ -39,7 +42,9 @@ class Copies(Checkpoint):
         """Which copies have ended an episode and not begun the next."""
         self.steps: Reports = {}
         self.starts: Reports = {}
-        self._approved: list[int] | None = None
+        self.same_step, self.idle, self.begun = self.mode is AutoresetMode.SAME_STEP, self.over, self.over
+        self._given: tuple[Any, ...] = ()
+        self._approved: Ints | None = None
         self._passed, self._inside, self._observer = False, False, Observer()
 
     def foresee(self, number: int, state: Any, observation: Any) -> Any:
@@ -53,14 +58,14 @@ class Copies(Checkpoint):
         """None says that a wrapper was stopped."""
         return self._gated(None, lambda: self.env.reset(**arguments))  # type: ignore[no-any-return]
 
-    def step(self, actions: list[int]) -> Batch | None:
+    def step(self, actions: Ints) -> Batched | None:
         """None says that a wrapper was stopped."""
-        result: Batch | None = self._gated(actions, lambda: self.env.step(np.array(actions)))
+        result: Batched | None = self._gated(actions, lambda: self.env.step(actions.copy()))
         if result is not None and not self._passed:
             self._note("does not hand the actions on to the environment")
         return result
 
-    def _gated(self, actions: list[int] | None, call: Callable[[], Any]) -> Any:
+    def _gated(self, actions: Ints | None, call: Callable[[], Any]) -> Any:
         self._approved, self._passed, self.fault, self.steps, self.starts = actions, False, None, {}, {}
         core = self.core
         gates = {"step": partial(self._step_gate, core.step), "reset": partial(self._reset_gate, core.reset)}
@@ -73,15 +78,15 @@ class Copies(Checkpoint):
             raise InputError("the shield needs info as a dict; put DictInfoToList outside it")
         return result
 
-    def _step_gate(self, step: Callable[[Any], Batch], actions: Any) -> Batch:
+    def _step_gate(self, step: Callable[[Any], Batched], actions: Any) -> Batched:
         if self._approved is None:
             self._stop("takes a step of its own at a reset")
         elif self._passed:
             self._stop("takes more than one step for each action")
-        elif (
-            given := np.ravel(actions.tolist() if hasattr(actions, "tolist") else actions).tolist()
-        ) != self._approved:
-            self._stop(f"changes the actions {self._approved!s:.40} to {given!s:.40}")
+        elif not np.array_equal(
+            given := np.ravel(actions if isinstance(actions, np.ndarray) else _listed(actions)), self._approved
+        ):
+            self._stop(f"changes the actions {self._approved.tolist()!s:.40} to {given.tolist()!s:.40}")
         self._passed, self._inside = True, True
         try:
             return self._step(step, actions)
@@ -98,40 +103,56 @@ class Copies(Checkpoint):
     def _reset(self, reset: Callable[..., Any], arguments: dict[str, Any]) -> Any:
         mask = reset_mask(arguments.get("options"), self.count)
         result = reset(**arguments)
-        self.over[mask] = False
         if not self.worlds[0].describes(self.core):
             self.worlds = [world_of(self.core)] * self.count
-        self._begun(mask, *result)
+        self.over, self.idle, self.begun, self._ages[mask] = self.over & ~mask, np.ones(self.count, bool), mask, 0
+        self._given = result[0], None, None, result[1]
         return result
 
-    def _step(self, step: Callable[[Any], Batch], actions: Any) -> Batch:
-        waiting, same_step = self.over.copy(), self.mode is AutoresetMode.SAME_STEP
+    def _step(self, step: Callable[[Any], Batched], actions: Any) -> Batched:
         observations, rewards, terminated, truncated, info = step(actions)
-        self._ages += 1
-        ended = np.logical_or(terminated, truncated)
-        if (late := ~waiting & ~ended & (self._ages == self.horizon)).any():
+        self.idle, ended = self.over, np.logical_or(terminated, truncated)
+        self._ages += self.horizon is not None
+        if self.horizon is not None and (late := ~self.idle & ~ended & (self._ages == self.horizon)).any():
             if self.mode is not AutoresetMode.DISABLED:
                 raise InputError(
                     f"the shield's horizon ends an episode after {self.horizon:,} steps, and this vector environment "
                     "cannot be told to; give it a time limit no longer than that, or the autoreset mode Disabled"
                 )
             truncated, ended = truncated | late, ended | late
-        said, entered = flags(info, "unsafe", self.count), self._entered(observations, info, ended & same_step)
-        if same_step:
-            last = flags(info.get("final_info", {}), "unsafe", self.count)
-            said = [last[i] if over else said[i] for i, over in enumerate(ended.tolist())]
-        columns = entered, np.asarray(rewards).tolist(), np.asarray(terminated).tolist(), said
-        self.steps = dict(enumerate(map(Report._make, zip(*columns, repeat(None)))))
-        for idle in np.flatnonzero(waiting).tolist():
-            del self.steps[idle]
-        self.over = ended & (not same_step)
-        self._begun(ended if same_step else waiting, observations, info)
+        self.over, self.begun = (self.idle, ended) if self.same_step else (ended, self.idle)
+        if self.horizon is not None:
+            self._ages[self.begun] = 0
+        self._given = observations, np.array(rewards), np.array(terminated, bool), dict(info)
         return observations, rewards, terminated, truncated, info
 
-    def _begun(self, mask: Any, observations: Any, info: dict[str, Any]) -> None:
-        if mask.any():
-            self._ages[mask], states, said = 0, self._states(observations), flags(info, "unsafe", self.count)
-            self.starts |= {i: Report(states[i], 0.0, False, said[i], None) for i in np.flatnonzero(mask).tolist()}
+    @property
+    def terminated(self) -> Any:
+        """Which episodes the base environment ended in the last step."""
+        return self._given[2]
+
+    @property
+    def own_info(self) -> Any:
+        """What the base environment said in the last call."""
+        return self._given[3]
+
+    def report(self) -> None:
+        """Work out `steps` and `starts`."""
+        observations, rewards, terminated, info = self._given
+        said, begun = flags(info, "unsafe", self.count), np.flatnonzero(self.begun).tolist()
+        states = self._states(observations) if begun else []
+        self.starts = {i: Report(states[i], 0.0, False, said[i], None) for i in begun}
+        if rewards is not None:
+            last = flags(info.get("final_info", {}), "unsafe", self.count)
+            for i in begun if self.same_step else ():
+                said[i] = last[i]
+            columns = (
+                self._entered(observations, info, self.begun & self.same_step),
+                rewards.tolist(),
+                terminated.tolist(),
+            )
+            reports = map(Report._make, zip(*columns, said, repeat(None)))
+            self.steps = dict(compress(enumerate(reports), (~self.idle).tolist()))
 
     def _states(self, observations: Any) -> list[Any]:
         world, core = self.worlds[0], self.core
@@ -152,7 +173,7 @@ class ModelCopies(Copies):
 
     _known: Any = None
 
-    def _step(self, step: Callable[[Any], Batch], actions: Any) -> Batch:
+    def _step(self, step: Callable[[Any], Batched], actions: Any) -> Batched:
         core = self.core
         if self._known is not None and not np.array_equal(core.states, self._known):
             self._stop("changes the state of a copy without a step")
@@ -172,6 +193,10 @@ class ModelCopies(Copies):
 
     def _entered(self, observations: Any, info: dict[str, Any], renewed: Any) -> list[Any]:
         return self.core.entered.tolist()  # type: ignore[no-any-return]
+
+
+def _listed(actions: Any) -> Any:
+    return actions.tolist() if hasattr(actions, "tolist") else actions
 
 
 def flags(info: dict[str, Any], key: str, count: int) -> list[bool | None]:

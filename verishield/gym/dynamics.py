@@ -10,14 +10,12 @@ from verishield.errors import InputError
 from verishield.model.arrays import Ints, Mask, owners, row_any
 from verishield.model.mdp import MDP
 from verishield.model.monitor import Monitored
-from verishield.model.names import HIDDEN_END, HIDDEN_GOAL, HIDDEN_UNSAFE, Listed, Names
+from verishield.model.names import Names
+from verishield.model.numbering import action_names, state_numbers
 from verishield.model.valuations import Valuations
 from verishield.native.kernel import Buffer
 from verishield.resources.limits import Limits, check_count
 from verishield.simulation.sampling import Sampler
-
-_MOST_NUMBERS = 1_000_000
-"""Names that are numbers up to this are kept, however few of them are used."""
 
 
 class Tables(NamedTuple):
@@ -49,10 +47,9 @@ class Dynamics:
             raise InputError(f"the observation is 'number' or 'values', not {observation!r}")
         if max_episode_steps is not None:
             check_count("max_episode_steps", max_episode_steps, 1)
-        self.mdp, self.max_episode_steps, layout = mdp, max_episode_steps, mdp.layout
+        self.mdp, self.max_episode_steps, layout = mdp, max_episode_steps, mdp.listed().layout
         state_of = owners(layout.choice_start)
-        used = np.flatnonzero(np.bincount(layout.action[~layout.terminal[state_of] | layout.terminal.all()]))
-        self.action_names = _own_numbers([layout.actions[code] for code in used.tolist()])
+        self.action_names = action_names(layout)
         width = len(self.action_names)
         Limits().check_memory(f"an environment of {mdp.states:,} states and {width:,} actions", 6 * mdp.states * width)
         number = {name: place for place, name in enumerate(self.action_names)}
@@ -80,15 +77,6 @@ class Dynamics:
         return self.observations.item(state) if self.observations.ndim == 1 else self.observations[state].copy()
 
 
-def _is_number(name: object) -> bool:
-    return type(name) is int and 0 <= name < _MOST_NUMBERS
-
-
-def _own_numbers(names: list[Any]) -> tuple[Hashable, ...]:
-    """Actions that are small numbers keep them."""
-    return tuple(range(max(names) + 1) if all(map(_is_number, names)) and max(names) < 4 * len(names) + 16 else names)
-
-
 def _endings(mdp: MDP, paid: Any) -> Mask:
     """Terminal states, and those that nothing leaves and in which nothing more is paid."""
     start = mdp.branch_start[mdp.layout.choice_start]
@@ -96,15 +84,8 @@ def _endings(mdp: MDP, paid: Any) -> Mask:
 
 
 def _numbers(mdp: MDP) -> tuple[Ints, spaces.Space[Any]]:
-    """States that are numbers keep them, and hidden ones come after. Others have their number in the model."""
-    names, numbers = mdp.layout.states, np.arange(mdp.states)
-    if isinstance(names, Listed):
-        own: list[Any] = [name for name in names.names if name not in (HIDDEN_UNSAFE, HIDDEN_GOAL, HIDDEN_END)]
-        every: list[Any] = [*own, *(names.unreached or ())]
-        if all(map(_is_number, every)):
-            numbers = np.r_[own, max(every) + 1 + np.arange(mdp.states - len(own))].astype(np.int64)
-            return numbers, spaces.Discrete(max(*every, numbers.max()) + 1)
-    return numbers, spaces.Discrete(mdp.states)
+    numbers, count = state_numbers(mdp.layout)
+    return numbers, spaces.Discrete(count)
 
 
 def _values(mdp: MDP) -> tuple[Ints, spaces.Space[Any]]:

@@ -9,10 +9,10 @@ import numpy as np
 
 from verishield.errors import InputError
 from verishield.gym.dynamics import Dynamics
+from verishield.gym.probabilities import intervals_key, stray
 from verishield.model.arrays import Ints, Mask, owners, positions, row_any
 from verishield.model.mdp import MDP
 from verishield.model.valuations import Valuations
-from verishield.shields.tracking.scout import intervals_key, stray
 
 
 def places(ours: MDP, theirs: MDP) -> Ints:

@@ -141,12 +141,20 @@ class Gate(Checkpoint):
             self._inside = False
         return self._first
 
-    def step(self, action: int) -> Transition | None:
-        """The step as the outermost wrapper gives it, or None if it was stopped. The horizon truncates it."""
+    @property
+    def is_bare(self) -> bool:
+        """Whether an action goes straight to a `step` that is known to follow the world, and there is no other mask."""
+        return self._plain and not self.own_step and not self.masks
+
+    def step(self, action: int, taken: Transition | None = None) -> Transition | None:
+        """The step as the outermost wrapper gives it, or None if it was stopped. The horizon truncates it.
+
+        A caller that found the gate bare and the world ready may have `taken` the step already.
+        """
         self.steps = steps = self.steps + 1
         world, core, result = self.world, self.core, None
-        if self._plain and world.is_ready(core, self.observation, self.state, action):  # no wrapper can interfere
-            result = base = self.env.step(action)
+        if taken or (self._plain and world.is_ready(core, self.observation, self.state, action)):
+            result = base = taken or self.env.step(action)  # no wrapper can interfere
             self.observation, self.state, fault = base[0], world.entered(core, base[0]), None
         else:
             self._approved, self._result, self.fault = action, None, None

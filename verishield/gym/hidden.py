@@ -10,7 +10,7 @@ from gymnasium import spaces
 from verishield.errors import InputError
 from verishield.gym.environment import ModelEnv
 from verishield.model.pomdp import POMDP
-from verishield.shields.tracking.base import draw
+from verishield.runtime.streams import draw
 
 
 def observation_name(pomdp: POMDP, number: Any) -> Hashable:

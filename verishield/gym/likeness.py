@@ -19,9 +19,8 @@ from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
 from verishield.model.product import Product, base_of
-from verishield.model.programs import ProgramMDP
-from verishield.shields.tracking.scout import Scout
-from verishield.shields.tracking.steps import Step, Steps
+from verishield.tracking.follower import Step
+from verishield.tracking.listed import StateFollower
 
 
 @dataclass(frozen=True)
@@ -46,13 +45,9 @@ class Likeness:
     made: bool
 
     @property
-    def _whole(self) -> MDP:
-        return self.model.fully_observed if isinstance(self.model, POMDP) else self.model
-
-    @property
     def _ours(self) -> MDP:
         """The model, without a rule that the world does not run."""
-        whole = self._whole
+        whole = self.model.fully_observed
         return whole.base if isinstance(whole, Product) and not isinstance(self.world.mdp, Product) else whole
 
     @cached_property
@@ -63,7 +58,7 @@ class Likeness:
             return None
         if self.made:
             return ours
-        if isinstance(ours, ProgramMDP) and not ours.is_listed:
+        if not ours.is_listed:
             return None
         try:
             with quietly():
@@ -107,9 +102,9 @@ class Likeness:
             return self.same_graph
         return admits(ours, np.arange(ours.choices), theirs, theirs.weight)
 
-    def embeds(self, scout: Scout) -> bool:
-        """Whether a world that runs another model is seen at once to fit all that a scout would try."""
-        world, ours, ruled = self.world, self._ours, self._ours is not self._whole
+    def embeds(self, phases: Sequence[Mask], weighs: bool) -> bool:
+        """Whether a world that runs another model is seen at once to fit the choices of all phases."""
+        world, ours, ruled = self.world, self._ours, self._ours is not self.model.fully_observed
         if not isinstance(world, ModelWorld) or isinstance(world.mdp, Product) or not self._own_actions:
             return False
         if world.reread or self._doubts is not None:
@@ -118,8 +113,8 @@ class Likeness:
         known = (place >= 0) & ~ours.unsafe[place]
         if self._atoms and any((a[place] != b)[known].any() for a, b in zip(*self._atoms, strict=True)):
             return False
-        choices = np.ones(ours.choices, bool) if ruled else scout.phases[0] | scout.phases[1]
-        return embeds(ours, choices, world.dynamics, place, ruled or scout.seeks_goal or scout.weighs, scout.weighs)
+        choices = np.ones(ours.choices, bool) if ruled else phases[0] | phases[-1]
+        return embeds(ours, choices, world.dynamics, place, ruled or len(phases) > 1 or weighs, weighs)
 
     @property
     def _own_actions(self) -> bool:
@@ -129,7 +124,7 @@ class Likeness:
     @property
     def _doubts(self) -> Callable[[Any, Any, Any, float], object] | None:
         """The model's, unless the world is told its hazards by the user."""
-        return None if self.made or "unsafe" in self.terms.selections else base_of(self._whole).doubts
+        return None if self.made or "unsafe" in self.terms.selections else base_of(self.model.fully_observed).doubts
 
     @cached_property
     def _pays_alike(self) -> bool:
@@ -140,13 +135,13 @@ class Likeness:
             return not any(starmap(self._doubts, self.world.steps))
         return self._theirs is not None and np.array_equal(self._ours.rewards(), self._theirs.rewards())
 
-    def _is_doubted(self, outcome: Outcome, steps: Steps, step: Step) -> bool:
+    def _is_doubted(self, outcome: Outcome, steps: StateFollower, step: Step) -> bool:
         """Whether the reward may make a step unsafe. The environment of a model pays each branch's mean."""
         if self._doubts is None or step.branch < 0:
             return False
         if self.world.mdp is not None and outcome.reward == steps.rewards[step.branch]:
             return False
-        layout, entered = steps.mdp.layout, steps.source(step.state)
+        layout, entered = steps.mdp.layout, steps.source(step.node)
         state = steps.source(int(np.searchsorted(layout.choice_start, step.choice, "right")) - 1)
         successor = self.world.name(outcome.state) if entered in steps.hidden else steps.names[entered]
         action = layout.actions[layout.action.item(step.choice)]
@@ -164,7 +159,7 @@ class Likeness:
     @property
     def _rule_and_other(self) -> tuple[Product, MDP] | None:
         """The model, if it has a rule, and the world's, if that is another in which the rule must be read."""
-        ours, theirs = self._whole, self.world.mdp
+        ours, theirs = self.model.fully_observed, self.world.mdp
         if not isinstance(ours, Product) or theirs is None or self.made or theirs in (ours, ours.base):
             return None
         return ours, base_of(theirs)
@@ -177,7 +172,7 @@ class Likeness:
         ours, theirs = self._rule_and_other
         return self._atoms is None and shares_names(ours.rule, ours.base, theirs)
 
-    def mislabelled(self, outcome: Outcome, steps: Steps, step: Step, seeks_goal: bool) -> str | None:
+    def mislabelled(self, outcome: Outcome, steps: StateFollower, step: Step, seeks_goal: bool) -> str | None:
         """A goal matters only to reach-avoid and to a rule, and only if the world means the same goal by it."""
         asked, theirs = self.model.specification, self.world.mdp
         matters = seeks_goal or (steps.monitor is not None and asked.goal is not None)
@@ -194,6 +189,6 @@ class Likeness:
             )
         if self._atoms is not None:
             own = theirs.monitor.state[outcome.state] if isinstance(theirs, Product) else outcome.state
-            if any(ours[steps.source(step.state)] != other[own] for ours, other in zip(*self._atoms, strict=True)):
+            if any(ours[steps.source(step.node)] != other[own] for ours, other in zip(*self._atoms, strict=True)):
                 return "a label or a constant in the rule has another value than in the model"
         return None

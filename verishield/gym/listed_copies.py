@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from verishield.errors import InputError
-from verishield.gym.copies import Batch, Copies, ModelCopies
+from verishield.gym.copies import Batched, Copies, ModelCopies
 from verishield.gym.foresight import Observer
 from verishield.gym.gate import Gate, Report, described, world_of
 from verishield.gym.stack import core_of, no_layer
@@ -113,13 +113,13 @@ class _Envoy:
             vars(self.copy.env).update(self.ours)
 
 
-class _ListedCopies(Copies):
+class ListedCopies(Copies):
     """Gymnasium's own vector environments, whose copies tell what happened through `info`."""
 
     def __init__(self, env: Any, core: Any, lenient: bool, modelled: type | None) -> None:
         super().__init__(env, core, lenient, World(None))
         self.local: list[_Copy] | None = None
-        if isinstance(core, SyncVectorEnv):
+        if hasattr(core, "envs"):
             self.local = [_Copy(one, i, lenient, modelled) for i, one in enumerate(core.envs)]
             for copy in self.local:
                 copy.order = self._order
@@ -142,6 +142,9 @@ class _ListedCopies(Copies):
                 raise InputError(f"copy {i}: {answer}")
         return [answers[i][1] for i in chosen]
 
+    def report(self) -> None:
+        """The copies have told already."""
+
     def _foresee(self, number: int, state: Any, observation: Any) -> Any:
         return self._ask([number], "foresee", state, observation)[0]
 
@@ -151,10 +154,10 @@ class _ListedCopies(Copies):
         with Assigned(self.core, {"envs": self.local} if self.local else {}):
             observations, info = reset(**arguments)
         self._collect(info)
-        self.over[list(self.starts)] = False
+        self.over = self.over & ~np.isin(np.arange(self.count), list(self.starts))
         return observations, info
 
-    def _step(self, step: Callable[[Any], Batch], actions: Any) -> Batch:
+    def _step(self, step: Callable[[Any], Batched], actions: Any) -> Batched:
         core = self.core
         gates = {"envs": self.local} if self.local else {"step_async": partial(self._send, core.step_async)}
         with Assigned(core, gates):
@@ -162,7 +165,7 @@ class _ListedCopies(Copies):
         self._collect(result[4])
         if len(self.steps.keys() | self.starts.keys()) < self.count:
             self._note("does not hand each action on to its copy")
-        self.over = np.logical_or(result[2], result[3]) & (self.mode is not AutoresetMode.SAME_STEP)
+        self.over = np.logical_or(result[2], result[3]) & (not self.same_step)
         return result
 
     def _order(self, number: int, action: Any) -> _Order:
@@ -192,8 +195,8 @@ def copies_of(env: Any, lenient: bool, modelled: type | None) -> Copies:
     if modelled is not None and (core := core_of(env, modelled)) is not None:
         return Copies(env, core, lenient, described(modelled))
     core = env.unwrapped
-    if isinstance(core, SyncVectorEnv | AsyncVectorEnv):
-        return _ListedCopies(env, core, lenient, modelled)
+    if isinstance(core, SyncVectorEnv | AsyncVectorEnv) or getattr(core, "lists_copies", False):
+        return ListedCopies(env, core, lenient, modelled)
     if modelled is not None:
         raise no_layer(modelled)
     return (ModelCopies if isinstance(core, ModelVectorEnv) else Copies)(env, core, lenient, world_of(core))

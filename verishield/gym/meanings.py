@@ -50,7 +50,7 @@ def shares_names(text: str, ours: MDP, theirs: MDP) -> bool:
 
 def _differs(meant: Mask, ours: MDP, theirs: MDP, role: str) -> bool:
     """States of one name are compared. Where there are none, the search must tell."""
-    if getattr(ours, "is_listed", True) and ((place := places(ours, theirs)) >= 0).any():
+    if ours.is_listed and ((place := places(ours, theirs)) >= 0).any():
         own = np.False_ if (mask := getattr(ours, role)) is None else mask[place]
         return bool(((meant != own) & (place >= 0) & ~ours.unsafe[place]).any())
     return role == "goal" or bool((meant & ~theirs.unsafe).any())

@@ -1,25 +1,24 @@
 """Ties one shield to one world: how its states are read, whether it fits, and what is left to assume."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from functools import partial
 from typing import Any
-
-import numpy as np
 
 from verishield.errors import InputError
 from verishield.gym.conformance import Conformance
 from verishield.gym.foresight import Foresee
 from verishield.gym.likeness import Likeness, Terms
-from verishield.gym.sight import frozen
+from verishield.gym.spaces import frozen
 from verishield.gym.table_world import Table
 from verishield.gym.worlds import Outcome, World
 from verishield.model.pomdp import POMDP
 from verishield.model.product import Product
+from verishield.resources.memo import Memo
+from verishield.runtime.controller import Controller
 from verishield.shields.base import Shield
-from verishield.shields.belief import BeliefShield
-from verishield.shields.tracking.base import Interface, Memo, Tracker
-from verishield.shields.tracking.belief import BeliefTracker, WitnessedBeliefTracker
-from verishield.shields.tracking.scout import Scout
+from verishield.shields.registry import kind_of, require_sound
+from verishield.tracking.follower import Interface, Step
+from verishield.tracking.tracker import Place, Tracker
 
 _SAMPLE = 1000
 
@@ -31,15 +30,16 @@ class _UnforeseenError(Exception):
 class Tie:
     """`tracker` is a pattern, of which each copy of the environment takes a shallow copy.
 
-    `made` says that the shield's model was read from this very world. `tracker_for` has the checker accept the shield.
+    `made` says that the shield's model was read from this very world.
     """
 
-    def __init__(
-        self, shield: Shield, world: World, terms: Terms, made: bool, tracker_for: Callable[[Any, Interface], Tracker]
-    ) -> None:
-        self.shield, self.world, self.terms, self._tracker_for = shield, world, terms, tracker_for
-        self.likeness = Likeness(shield.pomdp if isinstance(shield, BeliefShield) else shield.mdp, world, terms, made)
-        self.hidden = isinstance(shield, BeliefShield) or world.pomdp is not None
+    def __init__(self, shield: Shield, world: World, terms: Terms, made: bool) -> None:
+        self.shield, self.world, self.terms, self._enforced = shield, world, terms, shield.as_enforced()
+        require_sound(shield)
+        require_sound(self._enforced)
+        self.controller = self._enforced.compile(list(terms.actions.values()), False)
+        self.likeness = Likeness(shield.subject or shield.mdp, world, terms, made)
+        self.hidden = isinstance(shield.subject, POMDP) or world.pomdp is not None
         """Whether the shield goes by observations, even if the state can be read."""
         self.difference: str | None = None
         """Why the shield does not fit, once that is found."""
@@ -58,26 +58,31 @@ class Tie:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._tracker_for(self.shield, self.tracker.interface)
+        require_sound(self.shield)
 
     def _read(self, by_state: bool, readable: bool = True) -> None:
         """The tracker is given the world's own state, or else what the user's function gives or the agent sees."""
         world, reads = self.world, self.terms.reads
         name_of = world.name if by_state else None if reads else world.observation_name
         self.by_state = by_state
-        self.tracker = tracker = self._tracker_for(self.shield, Interface(self.terms.actions, name_of, not reads))
-        self.witnessed = False
+        interface = Interface(self.terms.actions, name_of, not reads)
+        follower = kind_of(self._enforced.kind).follower(self._enforced, interface)
+        witness = follower.witnessing(world.name, world.starts()) if readable and not world.unread else None
+        self.tracker, self.witnessed = Tracker(witness or follower, self.controller), witness is not None
         """Whether a belief shield's model, by the look of its starts, names its states as the world does."""
-        if isinstance(tracker, BeliefTracker) and readable and not world.unread:
-            self.witnessed = any(tracker.steps.find(world.name(state)) is not None for state in world.starts())
-            if self.witnessed:
-                self.tracker = WitnessedBeliefTracker(tracker.shield, tracker.interface, world.name)
+        self.routine: Memo[Hashable, tuple[Step, Place]] = Memo()
+        """The steps that `ShieldWrapper` has seen to be safe and to keep the guarantee, with where each leads."""
         self.exact = by_state and not isinstance(self.likeness.model, Product) and self.likeness.same_labels
         """Whether the world's hazards are just the model's."""
         self.asks_world = not world.unread and not (self.exact and world.harms_on_entry)
         """Whether a step that the model calls safe can still meet a hazard of the world's."""
 
-    def sight(self, readable: bool) -> None:
+    @property
+    def settled(self) -> bool:
+        """Whether the world is known to fit from any start."""
+        return self._looked and self._conformance is None and not (self.difference or self.unforeseen or self.doubtful)
+
+    def note_reset(self, readable: bool) -> None:
         """Only a reset shows whether the state of a table of the user's own can be read."""
         world = self.world
         if not readable and self.witnessed:
@@ -108,7 +113,7 @@ class Tie:
                 self._read(by_state=direct)
             self.told = direct and self.world.stepper is None
         if not self._needs_no_search(foresee):
-            self._search(self._searcher(self.tracker.scout()), self.world.starts(), foresee)
+            self._search(self._searcher(), self.world.starts(), foresee)
         if self.difference and self.by_state and not self.terms.reads and not self.likeness.same_graph:
             self._try_observations(foresee)
         if self.difference and self.world.stepper is None and not self.by_state:
@@ -120,7 +125,7 @@ class Tie:
         """A model that does not fit the world's states may be one of what the wrappers show of them."""
         difference, self.difference = self.difference, None
         self._read(by_state=False)
-        self._search(self._searcher(self.tracker.scout()), self.world.starts(), foresee)
+        self._search(self._searcher(), self.world.starts(), foresee)
         if self.difference or (self.unforeseen and self.world.shows_state):
             self.difference, self.unforeseen, self._conformance = difference, False, None
             self._read(by_state=True)
@@ -163,10 +168,15 @@ class Tie:
         direct = self.by_state or (self.terms.reads and not self.world.shows_state)
         if direct and likeness.same_labels and (self.tracker.budget is None or likeness.same_probabilities):
             return True
-        return self.by_state and isinstance(scout := self.tracker.scout(), Scout) and likeness.embeds(scout)
+        phases = self.controller.widest().phases
+        return self.by_state and bool(phases) and likeness.embeds(phases, self.tracker.budget is not None)
 
-    def _searcher(self, scout: Tracker) -> Conformance:
-        return Conformance(self.likeness, scout, self.tracker.horizon)
+    def _searcher(self, scout: Controller | None = None) -> Conformance:
+        """Over the actions that the shield may let through, or else over those of a scout, with their probabilities."""
+        tracker, weighs = self.tracker, scout is not None or self.tracker.budget is not None
+        return Conformance(
+            self.likeness, Tracker(tracker.follower, scout or self.controller.widest()), tracker.horizon, weighs
+        )
 
     def _search(self, search: Conformance, starts: Sequence[Hashable], foresee: Foresee) -> None:
         """One that stops short has marked states that it never finished, so it is not kept."""
@@ -197,15 +207,10 @@ class Tie:
         if self.world.unread or self.unforeseen:
             return bool(self.world.unread)
         if self._same_probabilities is None:
-            scout = self.tracker.scout()
             self._same_probabilities = self.by_state and self.likeness.same_probabilities
-            if (
-                not self._same_probabilities
-                and not self.difference
-                and isinstance(scout, Scout)
-                and self.world.starts()
-            ):
-                search = self._searcher(Scout(scout.steps, (np.ones(scout.steps.mdp.choices, bool),) * 2, weighs=True))
+            listed = self.controller.widest().phases and not isinstance(self.shield.subject, POMDP)
+            if not self._same_probabilities and not self.difference and listed and self.world.starts():
+                search = self._searcher(self.controller.widest(blocked_too=True))
                 try:
                     self._same_probabilities = not search.difference(
                         self.world.starts(), partial(self._seeing, foresee)
@@ -227,7 +232,7 @@ class Tie:
         steadiness = self.terms.steadiness
         if self.world.unread:
             return (f"{as_modelled} no model can be read from it", *steadiness)
-        unmatched = isinstance(self.shield, BeliefShield) and not self.witnessed
+        unmatched = isinstance(self.shield.subject, POMDP) and not self.witnessed
         shown = self.world.stepper is None and not self.terms.reads and not self.hidden
         found = {
             "the environment's own step does what its table, layout or model says": own_step,

@@ -185,6 +185,20 @@ class MDP:
         counts = ", ".join(f"{n:,} {what}" for what, n in self.counts().items())
         return f"<MDP {self.specification.source}: {counts}{self.specification.caveat}>"
 
+    @property
+    def fully_observed(self) -> "MDP":
+        """Itself, as a `POMDP` has the model of an agent that sees the state."""
+        return self
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether its states have been listed. Those of a vast PRISM model are not, until something needs them."""
+        return True
+
+    def listed(self) -> "MDP":
+        """The same model, once all its states are listed."""
+        return self
+
     def require_unsafe(self) -> None:
         """Refuse a model in which nothing was named unsafe."""
         if self.specification.unsafe is None:

@@ -80,6 +80,10 @@ class ProgramMDP(MDP):
             vars(self).update(vars(listed) | vars(self))
         return self.is_listed
 
+    def listed(self) -> MDP:
+        self.list_states()
+        return self
+
     def is_vast(self, probe: int = PROBE) -> bool:
         """Whether, after listing this many states, the rest seem too many."""
         return not self.list_states(probe) and program_of(self).estimate() > VAST

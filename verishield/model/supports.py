@@ -1,5 +1,6 @@
 """Belief supports: the sets of states that a history of actions and observations leaves possible."""
 
+import re
 from collections.abc import Hashable
 from dataclasses import dataclass
 from fractions import Fraction
@@ -109,6 +110,11 @@ class Support(frozenset[Hashable]):
 
     def __str__(self) -> str:
         return "{" + some(self.in_order()) + "}"
+
+
+def support_of(text: str) -> Support:
+    """A support from how it is printed: states between commas, with or without braces."""
+    return Support(name.strip() for name in re.findall(r"(?:\([^()]*\)|[^,(){}])+", text) if name.strip())
 
 
 def _text_order(name: Hashable) -> tuple[int, str]:

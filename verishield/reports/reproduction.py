@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 from numpy.typing import NDArray
 
 from verishield import formulas
-from verishield.reports.figures import new_figure
+from verishield.plots.figures import new_figure
 from verishield.theory.experiments import curves, hitting
 from verishield.theory.experiments.cost import DELTA, CostRow
 from verishield.theory.experiments.memory import BitsRow, LossRow

@@ -1,10 +1,10 @@
 """The sure shield of a POMDP. It remembers the belief support: the states that the history leaves possible."""
 
-from collections.abc import Callable, Hashable, Set
+from collections.abc import Hashable, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -13,12 +13,17 @@ from verishield.model.arrays import Ints, Mask, row_any
 from verishield.model.conditions import as_observation
 from verishield.model.mdp import MDP
 from verishield.model.names import STAY, Listed, Names, canonical, some
+from verishield.model.numbering import action_names
 from verishield.model.pomdp import POMDP
-from verishield.model.supports import ENDED, FIRST, LOST, NONE, START, Support, Supports, node_name
+from verishield.model.supports import ENDED, FIRST, LOST, NONE, START, Support, Supports, node_name, support_of
 from verishield.shields.archive import shaped
-from verishield.shields.base import Origin, Shield
+from verishield.shields.base import CUT_OFF, FirstMasks, Shield
+from verishield.shields.listed import failure
+from verishield.shields.origin import Origin, restored_names
 from verishield.shields.paths import Path, Step
-from verishield.shields.sure import SureShield
+
+if TYPE_CHECKING:
+    from verishield.runtime.controller import Controller
 
 _ARRAYS = Supports._fields[1:]
 
@@ -31,6 +36,8 @@ class BeliefShield(Shield):
     support is blocked in the support, and was not explored.
     """
 
+    kind: ClassVar[str] = "belief"
+    certifies: ClassVar[str] = "closure, invariance and maximality"
     supports: Supports
     permitted: Mask
     rank: Ints
@@ -39,7 +46,6 @@ class BeliefShield(Shield):
     observations: Names
     observation_count: int
     sees_start: bool
-    engine: str = "graph"
     goal_reachable: bool | None = None
     """Whether some agent can reach the goal under this shield, with positive probability. None with no goal."""
     model: POMDP | None = None
@@ -60,8 +66,39 @@ class BeliefShield(Shield):
         raise self.pomdp.refusal()
 
     @property
+    def subject(self) -> POMDP | None:
+        return self.model
+
+    @property
+    def observed(self) -> MDP:
+        return self.pomdp.fully_observed
+
+    @property
     def monitor(self) -> None:
         """The state of a rule's monitor is hidden too, and is tracked within the support."""
+
+    @property
+    def has_memory(self) -> bool:
+        return True
+
+    @cached_property
+    def action_names(self) -> tuple[Hashable, ...]:
+        return action_names(self.origin.layout)
+
+    def compile(self, actions: Sequence[Hashable] | None, numbered: bool | None) -> "Controller":
+        from verishield.runtime.table import Table
+        from verishield.shields.automata import over_supports
+        from verishield.shields.encoding import columns_of
+
+        names, supports = self.action_names if actions is None else actions, self.supports
+        seen = self.observations, self.observation_count, self.sees_start, numbered
+        encoder, graph = over_supports(supports, columns_of(self.origin.layout, names), *seen)
+        table = Table(names, encoder, supports.choice_start, graph, [self.permitted])
+        table.memories = supports.nodes
+        return table
+
+    def read_state(self, text: str) -> Support:
+        return support_of(text)
 
     def on(self, mdp: MDP | POMDP, place: str = "the shield") -> Self:
         if mdp is self.model:
@@ -113,23 +150,23 @@ class BeliefShield(Shield):
         node = self._find(state)
         return () if node is None else self.allowed_at(node)
 
-    def actions(self, support: object) -> tuple[Hashable, ...]:
+    def actions(self, state: object) -> tuple[Hashable, ...]:
         """The actions that all the states of a support offer, allowed or not."""
-        return tuple(self.origin.layout.actions[action] for action in self.choices(self._explored(support)))
+        return tuple(self.origin.layout.actions[action] for action in self.choices(self._explored(state)))
 
     def episode(self, observation: object = None) -> "Belief":
         """Begin to follow an episode. If the model observes nothing before the first action, this is not read."""
         return Belief(self, observation)
 
-    def why(self, support: object, action: object = None) -> Path | None:
+    def why(self, state: object, action: object = None) -> Path | None:
         """A path to failure that begins with a blocked action or in a losing support; None if there is none.
 
         It goes through supports, and then through states once even an agent that saw them could fail.
         """
-        node = self._explored(support)
+        node = self._explored(state)
         return self._failure(node, None if action is None else self.choice(node, action))
 
-    def why_not_initial(self) -> Path | None:
+    def why_not_initial(self, longest: int | None = None) -> Path | None:
         """The path to failure from the start, if there is one."""
         return self._failure(START, None)
 
@@ -195,8 +232,7 @@ class BeliefShield(Shield):
 
     def _failure(self, node: int, choice: int | None) -> Path | None:
         mdp, graph = self.pomdp.fully_observed, self.supports
-        game = SureShield(origin=graph.game(mdp.specification, mdp.layout), permitted=self.permitted, rank=self.rank)
-        if (path := game.failure(node, choice)) is None:
+        if (path := failure(graph.game(mdp.specification, mdp.layout), self.rank, node, choice)) is None:
             return None
         steps = [step for step in path if isinstance(step.state, Support)]
         if not steps:
@@ -204,13 +240,12 @@ class BeliefShield(Shield):
         last: Any = steps[-1].state
         if (action := steps[-1].action) == STAY:  # its members have no action in common
             return _SupportPath([*steps[:-1], Step(last, None)])
-        seeing = SureShield(origin=mdp, permitted=self.seeing, rank=self.seeing_rank)
         members = sorted(map(mdp.layout.state_index, last))
-        ways = (seeing.failure(state, mdp.layout.choice_index(state, action)) for state in members)
+        ways = (failure(mdp, self.seeing_rank, state, mdp.layout.choice_index(state, action)) for state in members)
         return _SupportPath([*steps, *next(filter(None, ways), ())[1:]])
 
-    def _promise(self) -> str:
-        return "An agent that takes only the actions allowed in its support is never unsafe"
+    def _terms(self) -> dict[str, Any]:
+        return {"sees": "every action and observation, from which it works out the states that are possible"}
 
     def stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
         names, words = self.observations.stored()
@@ -220,15 +255,14 @@ class BeliefShield(Shield):
         return header, arrays | {f"supports_{name}": getattr(self.supports, name) for name in _ARRAYS} | {"seen": words}
 
     @classmethod
-    def restored(
-        cls, header: dict[str, Any], arrays: dict[str, Any], origin: Origin, names: Callable[[Any, Ints, int], Names]
-    ) -> "BeliefShield":
-        """The inverse of `stored`, given that of names. Damaged data raises an error."""
+    def restored(cls, header: dict[str, Any], arrays: dict[str, Any]) -> Self:
+        """The inverse of `stored`."""
+        origin = Origin.restored(header, arrays)
         layout, count = origin.layout, int(header["observation_count"])
         supports = Supports(len(arrays["rank"]), *(arrays[f"supports_{name}"] for name in _ARRAYS))
         if not supports.is_well_formed(len(layout.terminal), len(layout.actions), count):
             raise ValueError("its supports are out of order or out of range")
-        observations = names(header["observations"], arrays["seen"], count)
+        observations = restored_names(header["observations"], arrays["seen"], count)
         if isinstance(observations, Listed):  # JSON gives a mapping back as a dict, which is no key
             observations = Listed(list(map(as_observation, observations.names)))
         return cls(
@@ -245,20 +279,29 @@ class BeliefShield(Shield):
         )
 
     def to_json(self) -> dict[str, Any]:
-        data = {**self.pomdp.counts(), "kind": "belief", "supports": self.support_count}
+        data = {**self.pomdp.counts(), **self._json(), "supports": self.support_count}
         data |= {"winning_supports": self.winning_supports, "winning_states": self.winning_states}
-        data |= {"initial_winning": self.initial_winning, "engine": self.engine, "verified": self.verified}
-        data |= {"unsafe": self.origin.specification.unsafe, **self.pomdp.fully_observed.caveats()}
+        data |= self.observed.caveats()
         if self.goal_reachable is None:
             return data
         return data | {"goal_reachable": self.goal_reachable, "best_goal": None if self.goal_reachable else 0.0}
 
-    def __repr__(self) -> str:
-        notes = [f"{self.winning_supports:,} of {self.support_count:,} supports winning"]
-        notes += ["NOT from every start"] * (not self.initial_winning)
-        notes += ["the goal is cut off"] * (self.goal_reachable is False)
-        claim = ", ".join(notes) + self.origin.specification.caveat + self.origin.specification.meaning
-        return f"<BeliefShield: {claim}, {'verified' if self.verified else 'not verified'}>"
+    def first_masks(self) -> FirstMasks:
+        game = self.supports.game(self.origin.specification, self.origin.layout)
+        return FirstMasks(game, self.permitted, "support", FIRST)
+
+    def describe(self) -> list[str]:
+        return ["A sure shield on belief supports. A support is the set of states that the history leaves possible."]
+
+    def summary(self) -> list[str]:
+        return [f"Belief supports: {self.support_count:,} explored, of which {self.winning_supports:,} are winning."]
+
+    def goal_words(self) -> list[str]:
+        reachable = self.goal_reachable
+        return [] if reachable is None else ["The goal can be reached under the shield." if reachable else CUT_OFF]
+
+    def _extent(self) -> list[str]:
+        return [f"{self.winning_supports:,} of {self.support_count:,} supports winning"]
 
 
 class _SupportPath(Path):

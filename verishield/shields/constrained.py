@@ -2,14 +2,15 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from verishield.errors import InputError, VerishieldError
 from verishield.model.arrays import owners
 from verishield.model.conditions import Conditions
-from verishield.model.names import plain
+from verishield.model.names import plain, some
+from verishield.shields.listed import failure
 from verishield.shields.paths import Path
 from verishield.shields.sure import SureShield
 
@@ -21,9 +22,9 @@ _NAMED = 8
 class ConstrainedShield(SureShield):
     """Its W is the states that it lets an agent reach. Its file is that of any sure shield."""
 
+    kind: ClassVar[str] = "constrained"
+    certifies: ClassVar[str] = "invariance and the side conditions"
     conditions: Conditions
-    widest: SureShield
-    """The shield that there would be with no conditions. It only explains this one."""
     objective: str = "most"
     """ "most": no shield that meets the conditions has more pairs. "maximal": none has these pairs and more."""
 
@@ -44,33 +45,17 @@ class ConstrainedShield(SureShield):
             table.setdefault(pair // len(layout.actions), []).append(layout.actions[pair % len(layout.actions)])
         return {seen.name(observation): tuple(actions) for observation, actions in table.items()}
 
-    def why_not_initial(self) -> None:
-        """Every initial state is in W."""
-
-    def failure(self, state: int, choice: int | None) -> Path | None:
-        """The path may begin elsewhere, or stop short of failure: see `blame`."""
-        return self._blame(state, choice).path
-
-    def blame(self, state: object, action: object) -> "Blame":
-        """Which side conditions block an action, if any do."""
-        layout = self.mdp.layout
-        index = layout.state_index(state)
-        return self._blame(index, layout.choice_index(index, action))
-
-    def _blame(self, state: int, choice: int | None) -> "Blame":
-        if self.winning[state] and (choice is None or self.permitted[choice]):
-            return Blame("It is allowed.", (), None)
-        if path := self.widest.failure(state, choice):
-            return Blame("It can lead to failure.", (), path)
+    def _beyond_safety(self, state: int, choice: int | None) -> Path:
+        """The path may begin elsewhere, or stop short of failure."""
         here = Path.of(self.mdp.layout, [], state)
         if choice is None or not self.winning[state]:
-            return Blame("It is safe in itself, but the shield never lets an agent get to this state.", (), here)
+            return here.because("It is safe in itself, but the shield never lets an agent get to this state.")
         conditions, path = self._forced_failure(state, choice)
         named = " and ".join(f"the condition '{condition}'" for condition in conditions)
         if path is not None:
-            return Blame(f"It is safe in itself, but by {named}, allowing it would allow this too:", conditions, path)
+            return path.because(f"It is safe in itself, but by {named}, allowing it would allow this too:", conditions)
         cause = f"It is safe in itself, but it would lead where no decision is both safe and meets {named}."
-        return Blame(cause, conditions, here)
+        return here.because(cause, conditions)
 
     def _forced_failure(self, state: int, choice: int) -> "tuple[tuple[Condition, ...], Path | None]":
         """Allow one more choice, and then all that the conditions demand, until one of those can fail.
@@ -86,8 +71,8 @@ class ConstrainedShield(SureShield):
         met = dict.fromkeys(alike)
         queue = [(c, tuple(alike)) for c in np.flatnonzero((decision == decision[choice]) & inside[state_of]).tolist()]
         for forced, conditions in queue:
-            if not self.widest.permitted[forced]:
-                return conditions, self.widest.failure(int(state_of[forced]), forced)
+            if path := failure(mdp, self._ranks, int(state_of[forced]), forced):
+                return conditions, path
             for after in mdp.target[mdp.branches(forced)].tolist():
                 if inside[after] or layout.terminal[after]:
                     continue
@@ -108,6 +93,26 @@ class ConstrainedShield(SureShield):
             data["decisions"] = [{"observation": plain(o), "allowed": plain(a)} for o, a in self.decisions().items()]
         return data
 
+    def _terms(self) -> dict[str, Any]:
+        return {} if self.conditions.observations is None else {"sees": "what the side conditions say is observed"}
+
+    def describe(self) -> list[str]:
+        return [
+            "A sure shield under side conditions. It allows nothing in states that it never lets an agent reach.",
+            "The solver chose it to allow as much as it could. That is not part of the certificate.",
+        ]
+
+    def summary(self) -> list[str]:
+        better = "has more" if self.objective == "most" else "has these and more"
+        return [
+            f"The shield lets an agent reach {self.winning_states:,} states and {self.pairs:,} state-action pairs. "
+            f"No shield that meets the conditions {better}."
+        ]
+
+    def decision_lines(self) -> list[str]:
+        decisions = {} if self.conditions.observations is None else self.decisions()
+        return [f"On seeing {seen}, allow {some(actions, 12)}" for seen, actions in decisions.items()]
+
 
 class Condition(NamedTuple):
     """`kind` is "observe", "never_block" or "keep_reachable"; `subject` is the observation, action or states."""
@@ -126,14 +131,6 @@ class Condition(NamedTuple):
     def to_json(self) -> dict[str, Any]:
         """As `shield --json` prints it."""
         return {"kind": self.kind, "subject": plain(self.subject)}
-
-
-class Blame(NamedTuple):
-    """Why an action is blocked: a sentence, the side conditions that it names, and a path unless it is allowed."""
-
-    cause: str
-    conditions: tuple[Condition, ...]
-    path: Path | None
 
 
 class ConflictError(VerishieldError):

@@ -1,13 +1,14 @@
 """A path through a model, in the user's names."""
 
 from collections.abc import Hashable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from verishield.model.layout import Layout
 from verishield.model.names import plain
 
 SHOWN = 12
 """Of a longer path, only this many steps at each end are printed."""
+FAILS = "It can lead to an unsafe state, whatever the agent does afterwards."
 
 
 class Step(NamedTuple):
@@ -18,7 +19,18 @@ class Step(NamedTuple):
 
 
 class Path(tuple[Step, ...]):
-    """Steps of which each follows the one before with positive probability."""
+    """Steps of which each follows the one before with positive probability. It has a `cause` too."""
+
+    cause = FAILS
+    """Why its first action is blocked. If that is not this failure, the path may be no more than a state."""
+    conditions: tuple[Any, ...] = ()
+    """The side conditions that the cause names."""
+
+    def because(self, cause: str, conditions: tuple[Any, ...] = ()) -> "Path":
+        """The same steps, with another cause."""
+        path = type(self)(self)
+        path.cause, path.conditions = cause, conditions
+        return path
 
     @classmethod
     def of(cls, layout: Layout, moves: Iterable[tuple[int, int]], end: int) -> "Path":
@@ -36,4 +48,4 @@ class Path(tuple[Step, ...]):
         lines = [f"  {state} --{action}-->" for state, action in steps[:-1]] + [f"  {self[-1].state}"]
         if hidden > 1:
             lines.insert(SHOWN, f"  ... {hidden:,} more steps ...")
-        return "\n".join(lines)
+        return "\n".join(lines if self.cause == FAILS else [self.cause, *lines * (len(self) > 1)])

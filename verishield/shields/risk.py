@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -13,10 +13,14 @@ from verishield.errors import InputError
 from verishield.io.numerals import fraction_text, text_above, text_below
 from verishield.model.arrays import Floats, Ints, owners
 from verishield.model.expectation import NEGLIGIBLE, choice_bounds
+from verishield.model.layout import Layout
 from verishield.model.mdp import MDP
 from verishield.resources.files import StrPath
+from verishield.shields.archive import shaped
 from verishield.shields.base import Certified
-from verishield.shields.sure import WINNING
+from verishield.shields.guarantee import event_words
+from verishield.shields.listed import WINNING
+from verishield.shields.origin import Origin
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +46,7 @@ class RiskBounds(Certified):
     policy's own risk is at most u. `rank` shows that outside W no policy can stay safe, so B has one fixed point.
     """
 
+    kind: ClassVar[str] = "risk"
     horizon: int | None
     rank: Ints
     below: Vector
@@ -132,6 +137,28 @@ class RiskBounds(Certified):
         header = {"kind": "risk", "horizon": self.horizon, "gap": self.gap, "exact": exact}
         return header, {"rank": self.rank, "choice": self.choice, **{name: v.values for name, v in vectors.items()}}
 
+    @classmethod
+    def restored(cls, header: dict[str, Any], arrays: dict[str, Any]) -> Self:
+        """The inverse of `stored`."""
+        origin, horizon = Origin.restored(header, arrays), header["horizon"]
+        if horizon is not None and (type(horizon) is not int or horizon < 0):
+            raise ValueError("its horizon is not a number of steps")
+        rows, states = 1 if horizon is None else horizon + 1, len(origin.layout.terminal)
+
+        def vector(name: str) -> Vector:
+            exact = {range(rows * states)[index]: fraction_of(parts) for index, *parts in header["exact"][name]}
+            return Vector(shaped(arrays[name], np.float64, rows, states), exact)
+
+        return cls(
+            origin=origin,
+            horizon=horizon,
+            rank=shaped(arrays["rank"], np.int32, states),
+            below=vector("lower"),
+            above=vector("upper"),
+            choice=policy_of(arrays["choice"], origin.layout, 0, rows, states),
+            gap=float(header["gap"]),
+        )
+
     def to_json(self) -> dict[str, Any]:
         data: dict[str, Any] = {**self.mdp.counts(), "winning_states": self.winning_states}
         data |= {"lower": self.lower, "upper": self.upper, "unsafe": self.origin.specification.unsafe}
@@ -140,7 +167,7 @@ class RiskBounds(Certified):
 
     def event(self) -> str:
         """What the risk is of, in words."""
-        return "ever unsafe" if self.horizon is None else f"unsafe within {self.horizon:,} steps"
+        return event_words(self.horizon)
 
     def __str__(self) -> str:
         low, high = text_below(self.enclosure[0], 8), text_above(self.enclosure[1], 8)
@@ -153,3 +180,15 @@ class RiskBounds(Certified):
         least = f"is at best {self}" if isinstance(self.origin, MDP) else "is bounded for each state"
         claim = f"P({self.event()}) {least}{asked.caveat}{asked.meaning}"
         return f"<RiskBounds: {claim}, {'' if self.verified else 'not '}verified>"
+
+
+def policy_of(array: Any, layout: Layout, least: int, *shape: int) -> Ints:
+    """Choices from a file."""
+    if not np.all((array >= least) & (array < len(layout.action))):
+        raise ValueError("a policy names a choice that does not exist")
+    return shaped(array, np.int32, *shape)
+
+
+def fraction_of(parts: list[str]) -> Fraction:
+    """A number from a file."""
+    return Fraction(int(parts[0], 16), int(parts[1], 16))

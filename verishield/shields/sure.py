@@ -1,36 +1,40 @@
 """The sure shield of Lemma 1: whatever an agent does within its admissible sets, it is never unsafe."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+from typing_extensions import override
 
-from verishield.errors import InputError
+from verishield.io.numerals import text_below
 from verishield.model.arrays import Ints, Mask, row_any
-from verishield.model.mdp import MDP
 from verishield.resources.files import StrPath
-from verishield.shields.base import Shield
+from verishield.shields.archive import shaped
+from verishield.shields.base import CUT_OFF, FirstMasks
+from verishield.shields.listed import WINNING, ListedShield, failure
+from verishield.shields.origin import Origin
 from verishield.shields.paths import Path
+from verishield.shields.registry import Request, kind_of
 
-WINNING = -1
-"""The rank of a state in the winning region."""
+if TYPE_CHECKING:
+    from verishield.runtime.controller import Controller
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class SureShield(Shield):
+class SureShield(ListedShield):
     """`permitted` marks the choices in the admissible sets G(s). The winning region W is the states that have one.
 
     `rank`, where there is one, proves that no shield could allow more: unsafe states have rank 0, and each choice
     of any other state outside W has a successor of lower rank.
     """
 
+    kind: ClassVar[str] = "sure"
+    certifies: ClassVar[str] = "invariance and maximality"
     permitted: Mask
     rank: Ints | None = None
     engine: str = "table"
-    best_goal: float | None = None
-    """A lower bound, within 1e-6 of it, on the best probability of the goal under this shield."""
 
     def __post_init__(self) -> None:
         self.permitted.flags.writeable = False
@@ -46,55 +50,57 @@ class SureShield(Shield):
         return int(np.count_nonzero(self.winning))
 
     @property
+    @override
     def initial_winning(self) -> bool:
-        """Whether every initial state is in W. If not, the shield protects only the episodes that start in W."""
         return bool(self.winning[self.mdp.initial].all())
 
     def winning_region(self) -> list[Hashable]:
         """The states of W, by name."""
         return [self.origin.layout.states[state] for state in np.flatnonzero(self.winning).tolist()]
 
+    @override
     def allowed(self, state: object) -> tuple[Hashable, ...]:
-        """G(s), which is empty outside W."""
         layout = self.origin.layout
         index = layout.states.find(state)
         return () if index is None else tuple(layout.action_name(c) for c in layout.choices(index) if self.permitted[c])
 
+    @override
     def why(self, state: object, action: object = None) -> Path | None:
-        """A path to an unsafe state that begins with a blocked action, or in a state outside W; None if there is none.
+        return self.reason(*self._pair(state, action), None)
 
-        After its first step the path takes the actions that put failure off longest, and still fails.
-        """
-        layout = self.mdp.layout
-        index = layout.state_index(state)
-        return self.failure(index, None if action is None else layout.choice_index(index, action))
+    @override
+    def why_at_start(self, state: object, action: object, longest: int | None = None) -> Path | None:
+        return self.reason(*self._pair(state, action), longest)
 
-    def why_not_initial(self) -> Path | None:
-        """The path to failure from the first initial state outside W, if there is one."""
-        return self.failure(int(self.mdp.initial[np.argmin(self.winning[self.mdp.initial])]), None)
+    @override
+    def why_not_initial(self, longest: int | None = None) -> Path | None:
+        return self.reason(int(self.mdp.initial[np.argmin(self.winning[self.mdp.initial])]), None, longest)
 
-    def failure(self, state: int, choice: int | None) -> Path | None:
+    def reason(self, state: int, choice: int | None, longest: int | None) -> Path | None:
         """`why`, by numbers."""
-        if self.rank is None:
-            raise InputError("a shield read from a table has no certificate that explains it")
-        mdp, rank = self.mdp, self.rank.view(np.uint32).data  # as unsigned, WINNING is the highest rank
-        target, start = mdp.target.data, mdp.branch_start.data
-
-        def worst(choice: int) -> int:
-            return int(min(target[start[choice] : start[choice + 1]], key=rank.__getitem__))
-
         if self.winning[state] and (choice is None or self.permitted[choice]):
             return None
-        moves: list[tuple[int, int]] = []
-        while not mdp.unsafe[state]:
-            if choice is None:
-                choice = max(mdp.layout.choices(state), key=lambda c: rank[worst(c)])
-            if moves and rank[worst(choice)] >= rank[state]:
-                raise InputError("the shield's certificate is false; verify says where")
-            moves.append((state, choice))
-            state, choice = worst(choice), None
-        return Path.of(mdp.layout, moves, state)
+        return failure(self.mdp, self._ranks, state, choice, longest) or self._beyond_safety(state, choice)
 
+    def _beyond_safety(self, state: int, choice: int | None) -> Path:
+        """Why it blocks what the most permissive shield allows."""
+        cause = "It is safe in itself: this shield blocks more than safety needs."
+        return Path.of(self.mdp.layout, [], state).because(cause)
+
+    @cached_property
+    def _ranks(self) -> Ints:
+        """Its own, or else those of the most permissive shield."""
+        return kind_of("sure").solve(self.mdp, Request({"goal": False})).rank if self.rank is None else self.rank
+
+    @override
+    def compile(self, actions: Sequence[Hashable] | None, numbered: bool | None) -> "Controller":
+        return self._table(actions, numbered, self.permitted)
+
+    @override
+    def without_memory(self) -> "SureShield":
+        return self
+
+    @override
     def write_table(self, path: StrPath) -> None:
         """One row for each allowed pair. Terminal states need none."""
         from verishield.model.pairs import write_choices
@@ -103,23 +109,53 @@ class SureShield(Shield):
             super().write_table(path)
         write_choices(path, self.origin.layout, self.permitted)
 
+    @override
     def stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
         ranks = {} if self.rank is None else {"rank": self.rank}
         return {"kind": "sure", "engine": self.engine}, {"permitted": self.permitted, **ranks}
 
+    @staticmethod
+    def restored(header: dict[str, Any], arrays: dict[str, Any]) -> "SureShield":
+        """The inverse of `stored`."""
+        origin = Origin.restored(header, arrays)
+        rank = shaped(arrays["rank"], np.int32, len(origin.layout.terminal)) if "rank" in arrays else None
+        permitted = shaped(arrays["permitted"], bool, len(origin.layout.action))
+        return SureShield(origin=origin, permitted=permitted, rank=rank, engine=str(header["engine"]))
+
+    @override
     def to_json(self) -> dict[str, Any]:
-        data = {**self.mdp.counts(), "kind": "sure", "winning_states": self.winning_states}
-        data |= {"initial_winning": self.initial_winning, "engine": self.engine, "verified": self.verified}
-        data["unsafe"] = self.origin.specification.unsafe
+        data = {**self.mdp.counts(), **self._json(), "kind": "sure", "winning_states": self.winning_states}
         return data if self.mdp.goal is None else data | {"best_goal": self.best_goal} | self.mdp.caveats("best_goal")
 
-    def __repr__(self) -> str:
-        notes = [f"{self.winning_states:,} of {len(self.winning):,} states winning"]
-        if isinstance(self.origin, MDP) and not self.initial_winning:
-            notes.append("NOT every initial state")
-        if isinstance(self.origin, MDP) and not self.origin.unsafe.any():
-            notes.append("VACUOUS: no state is unsafe")
-        if self.best_goal == 0:
-            notes.append("the goal is cut off")
-        claim = ", ".join(notes) + self.origin.specification.meaning
-        return f"<SureShield: {claim}, {'verified' if self.verified else 'not verified'}>"
+    @override
+    def first_masks(self) -> FirstMasks:
+        return FirstMasks(self.mdp, self.permitted)
+
+    @override
+    def describe(self) -> list[str]:
+        return ["Each state has a fixed set of allowed actions."]
+
+    @override
+    def summary(self) -> list[str]:
+        allowed, offered = (
+            np.count_nonzero(self.permitted),
+            np.diff(self.mdp.layout.choice_start).sum(where=self.winning),
+        )
+        return [
+            f"Winning region: {self.winning_states:,} states, in which {allowed:,} of {offered:,} choices are allowed."
+        ]
+
+    @override
+    def goal_words(self) -> list[str]:
+        if not self.best_goal:
+            return [] if self.best_goal is None else [CUT_OFF, "Try --risk D."]
+        nominal = " (nominal)" if self.mdp.uncertainty else ""
+        return [f"Best probability of the goal under the shield: {text_below(self.best_goal)}{nominal}."]
+
+    @override
+    def _extent(self) -> list[str]:
+        vacuous = self.subject is not None and not self.mdp.unsafe.any()
+        return [
+            f"{self.winning_states:,} of {len(self.winning):,} states winning",
+            *["VACUOUS: no state is unsafe"] * vacuous,
+        ]

@@ -1,11 +1,11 @@
 """A sure shield as formulas over a program's variables."""
 
 import os
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -13,18 +13,24 @@ from verishield.errors import InputError, UndecidedError
 from verishield.model import notation
 from verishield.model.layout import Layout
 from verishield.model.mdp import MDP, Specification
-from verishield.model.names import some
+from verishield.model.names import DEADLOCK, STAY, some
+from verishield.model.numbering import action_names
 from verishield.model.programs import no_states, program_of
 from verishield.model.symbolic import StateSolver, SymbolicModel, valuation
-from verishield.model.terms import BOOL, INT, State, Term, const, from_rows, to_rows
+from verishield.model.terms import BOOL, FALSE, INT, State, Term, const, from_rows, to_rows
 from verishield.model.valuations import Valuations, Variable, pack_variables
 from verishield.resources.deadline import Deadline
 from verishield.resources.files import StrPath, replacing
 from verishield.shields import exports
-from verishield.shields.base import Origin, Shield
+from verishield.shields.base import FirstMasks, Shield
+from verishield.shields.origin import Origin
 from verishield.shields.paths import Path, Step
 from verishield.shields.suffixes import EXPORTS
 from verishield.shields.sure import SureShield
+
+if TYPE_CHECKING:
+    from verishield.runtime.arrays import Library
+    from verishield.runtime.controller import Controller
 
 MAX_PATH = 20_000
 """The most steps in a path that explains a shield."""
@@ -63,6 +69,9 @@ class SymbolicShield(Shield):
     which hold every safe state of the domain outside the region, and so prove that no shield could allow more.
     """
 
+    kind: ClassVar[str] = "symbolic"
+    certifies: ClassVar[str] = "invariance and maximality"
+    trusts: ClassVar[tuple[str, ...]] = "its translation into formulas", "the solver z3"
     variables: tuple[Variable, ...]
     region: Term
     rules: Mapping[str, Term]
@@ -83,8 +92,49 @@ class SymbolicShield(Shield):
     def _evaluate(self) -> Callable[..., list[Any]]:
         return notation.compiled([self.region, *self.rules.values()], self.variables)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_evaluate"}
+    @cached_property
+    def action_names(self) -> tuple[Hashable, ...]:
+        if self.subject is not None and self.mdp.is_listed:
+            return action_names(self.mdp.layout)
+        return tuple(name for name in self.rules if name != STAY)
+
+    def compile(self, actions: Sequence[Hashable] | None, numbered: bool | None) -> "Controller":
+        from verishield.runtime.formula import Formula
+        from verishield.shields.encoding import lacking, rows_of
+
+        if numbered:
+            return self.listed().controller(actions=actions, numbered=True)
+        names = self.action_names if actions is None else actions
+        texts = list(map(str, names))
+        if actions is not None and (missing := self.rules.keys() - {*texts, DEADLOCK, STAY}):
+            raise lacking(min(missing))
+        encoder = partial(rows_of, self._names, numbered)
+        return Formula(names, encoder, partial(self._of_batch, texts), partial(self._of_one, texts))
+
+    def _of_batch(self, actions: list[str], library: "Library", values: Any) -> tuple[Any, Any]:
+        from verishield.model.evaluation import evaluate_batch
+
+        xp, columns = library.xp, [library.xp.clip(values[:, i], v.low, v.high) for i, v in enumerate(self.variables)]
+        clipped = xp.stack(columns, axis=1)
+        terms = [self.region & self.domain, *(self.rules.get(action, FALSE) for action in actions)]
+        inside, *masks = evaluate_batch(terms, self.variables, clipped, xp)
+        inside = inside & xp.all(clipped == values, axis=1)
+        return inside, xp.stack(masks, axis=1) & inside[:, None]
+
+    def _of_one(self, actions: list[str], state: State) -> list[int] | None:
+        allowed = self.allowed(state) if self._in_domain(*state)[0] else ()
+        return [place for place, action in enumerate(actions) if action in allowed] if allowed else None
+
+    @cached_property
+    def _in_domain(self) -> Callable[..., list[Any]]:
+        return notation.compiled([self.domain], self.variables)
+
+    def as_enforced(self) -> Shield:
+        """A listed model gives the least risky actions outside the region, and can be compared with an environment."""
+        return self.listed() if self.mdp.is_listed else self
+
+    def without_memory(self) -> SureShield:
+        return self.listed()
 
     @property
     def model(self) -> SymbolicModel:
@@ -95,19 +145,18 @@ class SymbolicShield(Shield):
     def monitor(self) -> None:
         """A rule's product is always listed."""
 
-    def on(self, mdp: MDP, place: str = "the shield") -> Self:
+    def _on(self, mdp: MDP, place: str) -> Self:
         """Nothing is listed for this."""
-        if self.origin is mdp:
-            return self
         model = program_of(mdp).symbolic(Deadline())
-        if self._fingerprint != model.fingerprint:
+        if self.fingerprint != model.fingerprint:
             raise self._mismatch(mdp, place)
         if self.variables != model.variables:
             raise InputError(f"{place} is damaged: its variables are not those of the model that it was made for")
         return replace(self, origin=mdp)
 
     @property
-    def _fingerprint(self) -> str:
+    def fingerprint(self) -> str:
+        """That of the model's formulas."""
         return self.model.fingerprint if isinstance(self.origin, MDP) else self.origin.fingerprint
 
     @cached_property
@@ -122,7 +171,7 @@ class SymbolicShield(Shield):
     def why(self, state: object, action: object = None) -> Path | None:
         """A path to an unsafe state that begins with a blocked action, or in a state outside W, if there is one."""
         here = self._names.values_of(state)
-        if not notation.compiled([self.domain], self.variables)(*here)[0]:
+        if not self._in_domain(*here)[0]:
             claim = "is not reachable in this model" if self.verified else "is unreachable if the certificate is true"
             raise InputError(f"state {state} {claim}")
         if action is not None and str(action) not in (offered := list(program_of(self.mdp).choices(here))):
@@ -134,7 +183,7 @@ class SymbolicShield(Shield):
             raise UndecidedError(f"failure from {state} can be put off for more than the limit of {MAX_PATH:,} steps")
         return path
 
-    def why_not_initial(self) -> Path | None:
+    def why_not_initial(self, longest: int | None = None) -> Path | None:
         """The path to failure from an initial state outside W, if there is one. Of a very long path, only its start."""
         if (state := self._losing_initial) is None:
             return None
@@ -156,7 +205,7 @@ class SymbolicShield(Shield):
 
     def listed(self) -> SureShield:
         """The same shield over the model's listed states."""
-        layout = self.mdp.layout
+        layout = self.mdp.listed().layout
         states, column = layout.states, {name: 1 + place for place, name in enumerate(self.rules)}
         if not isinstance(states, Valuations):
             raise InputError("a symbolic shield needs a model whose states are values of variables")
@@ -200,11 +249,14 @@ class SymbolicShield(Shield):
         parts = [self.region, self.domain, *self.rules.values(), *(term for layer in self.layers for term in layer)]
         rows, roots = to_rows(parts)
         header = {"kind": "symbolic", "variables": [v[:4] for v in self.variables], "rules": list(self.rules)}
-        return header | {"terms": rows, "roots": roots, "fingerprint": self._fingerprint}, {}
+        return header | {"terms": rows, "roots": roots}, {}
+
+    def _stored_origin(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        return {"fingerprint": self.fingerprint}, {}
 
     @classmethod
-    def from_stored(cls, header: Mapping[str, Any]) -> "SymbolicShield":
-        """What `stored` gave. Damaged data raises anything."""
+    def restored(cls, header: dict[str, Any], arrays: dict[str, Any]) -> Self:
+        """The inverse of `stored`."""
         variables, names = pack_variables(header["variables"]), [str(name) for name in header["rules"]]
         if not all(v.name.isascii() and v.name.isidentifier() for v in variables):
             raise ValueError("a variable's name is not a name")
@@ -220,15 +272,31 @@ class SymbolicShield(Shield):
 
     def to_json(self) -> dict[str, Any]:
         data: dict[str, Any] = dict.fromkeys(["states", "choices", "transitions", "winning_states"])
-        data |= {"kind": "sure", "initial_winning": self.initial_winning, "engine": self.engine}
-        data |= {"verified": self.verified, "unsafe": self.origin.specification.unsafe, "region": self.to_prism()}
+        data |= self._json() | {"kind": "sure", "region": self.to_prism()}
         data["rules"] = {name: notation.prism(rule, self.variables) for name, rule in self.rules.items()}
         return data if self.origin.specification.goal is None else data | {"best_goal": None}
 
     def __str__(self) -> str:
         return exports.readable(self.variables, self.region, self.rules, self.domain)
 
-    def __repr__(self) -> str:
-        covered = ", NOT every initial state" * (isinstance(self.origin, MDP) and not self.initial_winning)
-        claim = f"{len(self.rules):,} rules{covered}{self.origin.specification.meaning}"
-        return f"<SymbolicShield: {claim}, {'verified' if self.verified else 'not verified'}>"
+    def first_masks(self) -> FirstMasks | None:
+        return self.listed().first_masks() if self.mdp.is_listed else None
+
+    def examples(self, deadline: Deadline) -> Iterator[tuple[object, object]]:
+        solver = StateSolver(self.variables, deadline)
+        solver.assume(self.domain & self.region)
+        for choice in self.model.choices:
+            if (state := solver.find(choice.guard & ~self.rules.get(choice.name, FALSE))) is not None:
+                yield valuation(self.variables, state), choice.name
+
+    def describe(self) -> list[str]:
+        return ["A sure shield, as formulas over the model's variables."]
+
+    def summary(self) -> list[str]:
+        return []
+
+    def decision_lines(self) -> list[str]:
+        return str(self).splitlines()
+
+    def _extent(self) -> list[str]:
+        return [f"{len(self.rules):,} rules"]

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass, replace
 from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,13 +14,17 @@ from verishield.model.arrays import Floats, Ints
 from verishield.model.decisions import read_distribution
 from verishield.model.rationals import probability
 from verishield.native.kernel import Buffer, Kernel
+from verishield.resources.files import StrPath
+from verishield.runtime.ledger import Ledger, best_choice, carried, level_of, mix, safest_choice
 from verishield.shields.budget import BudgetShield
-from verishield.shields.ledger import Ledger, best_choice, level_of, mix, passed_on, raised, safest_choice
 from verishield.simulation import episodes as simulate
 from verishield.simulation.comparison import ERROR, Row, aligned, contradictions, policy_name
 from verishield.simulation.policies import base_policy
 from verishield.simulation.switching import Schedule
 from verishield.simulation.terms import power_below
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 MASKS, MIXING, WORST, BEST = range(4)
 HEADER = "enforced by", "guarantee", "empirical", "99% interval", "reached the goal"
@@ -58,11 +62,14 @@ class BudgetComparison:
         """The β of each row in which too few episodes survived for the guarantee to be true."""
         return contradictions(self.rows, self.episodes)
 
-    def plot(self, path: Any = None) -> Any:
+    def plot(self, path: StrPath | None = None) -> "Figure":
         """Survival against time, as a matplotlib figure. It is also saved, if a path is given."""
-        from verishield.reports.survival import plot_budget_survival
+        from verishield.plots.survival import plot_bands
 
-        return plot_budget_survival(self, path)
+        pairs = zip(self.rows, self.survivors, strict=True)
+        rows = [simulate.measured(row.cells()[0], survivors, self.episodes, 400) for row, survivors in pairs]
+        title = f"{self.shield.mdp.specification.source}, base policy {self.policy}"
+        return plot_bands(title, rows, {"guarantee, if always enforced": 1 - float(self.shield.risk)}, path)
 
     def summary(self) -> list[str]:
         """What the table is of."""
@@ -142,7 +149,7 @@ class _Runner:
 
     def __call__(self, count: int, generator: np.random.Generator) -> Iterator[Ints]:
         mdp, states = self.shield.mdp, self.start(count, generator)
-        low, high, odds = self.shield.starts(states)
+        low, high, odds = self.shield.arithmetic.starts(states)
         budgets = np.where(generator.random(count) < odds, high, low)
         reached = np.zeros(count, bool) if mdp.goal is None else mdp.goal[states]
         safe = self._together if self.agent is None else self._in_turn
@@ -158,7 +165,7 @@ class _Runner:
             yield np.array([count - np.count_nonzero(mdp.unsafe[states])])
 
     def _in_turn(self, states: Ints, budgets: Floats, reached: Any, generator: np.random.Generator) -> Iterator[Ints]:
-        mdp, book, failures = self.shield.mdp, self.shield.book, np.zeros(self.horizon, np.int64)
+        mdp, book, failures = self.shield.mdp, self.shield.arithmetic.book, np.zeros(self.horizon, np.int64)
         for i, (state, budget) in enumerate(zip(states.tolist(), budgets.tolist(), strict=True)):
             getattr(self.agent, "reset", tuple)()
             for step in range(self.horizon):
@@ -207,7 +214,7 @@ def _step(
     for_branch: float,
 ) -> tuple[int, float]:
     """The branch that is taken, and the budget after it."""
-    g, level, share = book.graph, 0, 0.0
+    g, level, share = book.graph, -1, 0.0
     if mode == MIXING:
         choice, _, level, share = mix(book, step, state, budget, shares, for_action)
     elif mode == BEST:
@@ -219,9 +226,7 @@ def _step(
         if for_beta < beta and level_of(book, step, choice, budget) < 0:
             choice = safest_choice(book, step, state)
     branch = _pick(probability, g.branch_start[choice], g.branch_start[choice + 1], for_branch)
-    if mode == MIXING:
-        return branch, raised(book, step, level, share, branch)
-    return branch, passed_on(book, step, choice, branch, budget)
+    return branch, carried(book, step, choice, branch, budget, level, share)
 
 
 @Kernel

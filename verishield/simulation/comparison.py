@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from verishield.io.numerals import float_above, text_above, text_below
 from verishield.model.arrays import Floats, Ints, row_any
 from verishield.model.mdp import MDP
 from verishield.model.rationals import probability
+from verishield.resources.files import StrPath
 from verishield.resources.limits import Limits
 from verishield.shields.sure import SureShield
 from verishield.simulation import episodes as simulate
@@ -21,6 +22,9 @@ from verishield.simulation.policies import base_policy, read_policy
 from verishield.simulation.survival import Survival
 from verishield.simulation.switching import Schedule
 from verishield.simulation.terms import alpha_and_sigma, default_gamma, power_below
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 ERROR = 0.01
 """The chance that any row's interval misses its true value."""
@@ -167,11 +171,20 @@ class Comparison:
         """The least β that guarantees survival with probability `target`, by each of the three guarantees."""
         return self.mixing.least_beta(target)
 
-    def plot(self, path: Any = None) -> Any:
+    def plot(self, path: StrPath | None = None) -> "Figure":
         """Survival against time, as a matplotlib figure. It is also saved, if a path is given."""
-        from verishield.reports.survival import plot_survival
+        from verishield.plots.survival import plot_panels
 
-        return plot_survival(self, path)
+        steps, rows = np.unique(np.linspace(0, self.horizon, 400).round().astype(int)), []
+        for row, curves in zip(self.rows, self.curves, strict=True):
+            terms = self.mixing.alpha, self.mixing.sigma, Fraction(row.beta)
+            series = {"exact": curves.exact, "worst case": curves.worst_case}
+            values = {name: curve[steps] for name, curve in series.items() if curve is not None}
+            values["tight bound"] = float(tight_rate(*terms)) ** steps
+            values["theorem bound"] = float(theorem_rate(*terms)) ** steps
+            rows.append((simulate.measured(f"β = {row.beta:.10g}", curves.survivors, self.episodes, 11), values))
+        title = f"{self.source}\nbase policy {self.policy}, α = {self.alpha:.4g}, σ = {self.sigma:.4g}"
+        return plot_panels(title, steps, rows, path)
 
     def summary(self) -> list[str]:
         """What the table is of."""

@@ -174,6 +174,12 @@ def _uniforms(generator: np.random.Generator) -> Iterator[float]:
         yield from generator.random(4096).tolist()
 
 
+def measured(label: str, survivors: Ints, episodes: int, points: int) -> tuple[str, Ints, Floats, Floats, Floats]:
+    """For a plot: evenly spread steps, the share of survivors at each, and its 99% interval."""
+    steps = np.unique(np.linspace(0, len(survivors) - 1, points).round().astype(int))
+    return label, steps, survivors[steps] / episodes, *clopper_pearson(survivors[steps], episodes, 0.01)
+
+
 def clopper_pearson(successes: Any, trials: int, error: float) -> tuple[Any, Any]:
     """The exact interval that misses a probability with a chance of at most `error`, half on each side."""
     from scipy.special import betaincinv

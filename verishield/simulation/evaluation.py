@@ -2,10 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from verishield.model.arrays import Ints
+from verishield.resources.files import StrPath
 from verishield.simulation.comparison import Row, aligned, contradictions
+from verishield.simulation.episodes import measured
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 HEADER = "shield", "guarantee", "empirical", "99% interval", "reached the goal", "mean return", "replaced", "off model"
 
@@ -49,11 +54,14 @@ class Evaluation:
         """The β of each row with too few survivors for its guarantee: the model's probabilities are then wrong."""
         return contradictions(self.rows, self.episodes)
 
-    def plot(self, path: Any = None) -> Any:
+    def plot(self, path: StrPath | None = None) -> "Figure":
         """Survival against time, as a matplotlib figure. It is also saved, if a path is given."""
-        from verishield.reports.survival import plot_evaluation
+        from verishield.plots.survival import plot_bands
 
-        return plot_evaluation(self, path)
+        pairs = zip(self.rows, self.survivors, strict=True)
+        rows = [measured(row.cells()[0], survivors, self.episodes, 400) for row, survivors in pairs]
+        guarantees = {f"guarantee: {row.cells()[0]}": row.worst_case for row in self.rows if not row.mismatches}
+        return plot_bands(f"{self.source}, base policy {self.policy}", rows, guarantees, path)
 
     def to_json(self) -> dict[str, Any]:
         """The settings and the rows."""

@@ -11,7 +11,7 @@ import numpy as np
 from verishield.errors import UndecidedError
 from verishield.io.numerals import float_below
 from verishield.model.arrays import Floats
-from verishield.shields import ledger
+from verishield.runtime import ledger
 from verishield.shields.budget import BudgetShield
 from verishield.shields.risk import RiskBounds
 from verishield.synthesis.goal import initial_mean
@@ -66,10 +66,10 @@ def _best_goal(shield: BudgetShield, goals: Floats) -> float:
 
     An episode whose budget is at a guide, or past the last, is worth that guide's goal and is followed no further.
     """
-    mdp, book = shield.mdp, shield.book
+    mdp, book = shield.mdp, shield.arithmetic.book
     episodes: dict[tuple[int, float], float] = defaultdict(float)
     for state, share, low, high, odds in zip(
-        mdp.initial.tolist(), mdp.initial_distribution, *shield.starts(mdp.initial), strict=True
+        mdp.initial.tolist(), mdp.initial_distribution, *shield.arithmetic.starts(mdp.initial), strict=True
     ):
         episodes[state, float(low)] += share * (1 - odds)
         episodes[state, float(high)] += share * odds

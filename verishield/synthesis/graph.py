@@ -7,7 +7,7 @@ import numpy as np
 from verishield.model.arrays import Ints, Mask
 from verishield.model.mdp import Graph
 from verishield.native.kernel import Buffer, Kernel
-from verishield.shields.sure import WINNING
+from verishield.shields.listed import WINNING
 
 
 class _Backward(NamedTuple):

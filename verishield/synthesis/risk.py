@@ -9,8 +9,8 @@ from verishield.model.arrays import Ints, Mask, owners, positions
 from verishield.model.mdp import MDP
 from verishield.resources import progress
 from verishield.resources.deadline import Deadline
+from verishield.shields.listed import WINNING
 from verishield.shields.risk import RiskBounds, Vector
-from verishield.shields.sure import WINNING
 from verishield.synthesis.graph import winning_region
 from verishield.synthesis.values.solver import Effort, solve, solve_exactly
 from verishield.synthesis.values.stages import Stages

@@ -19,7 +19,7 @@ from verishield.model.mdp import MDP
 from verishield.resources.deadline import Deadline
 from verishield.resources.limits import Limits
 from verishield.resources.solving import satisfiable
-from verishield.shields.sure import WINNING
+from verishield.shields.listed import WINNING
 
 
 def winning_region(mdp: MDP, deadline: Deadline, limits: Limits) -> tuple[Mask, Ints]:

@@ -3,21 +3,13 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from verishield.io.numerals import float_below
-from verishield.model.arrays import Ints, Mask, owners, row_any
+from verishield.model.arrays import Ints, Mask, row_any
 from verishield.model.mdp import MDP
 from verishield.model.names import STAY
-from verishield.model.pomdp import POMDP
-from verishield.model.programs import ProgramMDP
-from verishield.model.supports import FIRST
-from verishield.shields.belief import BeliefShield
-from verishield.shields.budget import BudgetShield
-from verishield.shields.reach_avoid import ReachAvoidShield
-from verishield.shields.symbolic import SymbolicShield
+from verishield.shields.base import Shield
 
 FREE, LIMITED, OUTSIDE, UNSAFE, GOAL, ENDED, MIXED = range(7)
 KINDS = {
@@ -33,16 +25,6 @@ KINDS = {
 STYLES = list(KINDS)
 
 _COMPASS = {"gym:FrozenLake": ("left", "down", "right", "up"), "gym:CliffWalking": ("up", "right", "down", "left")}
-
-
-def is_listed(model: Any) -> bool:
-    """Whether a model's arrays can be read without exploring it."""
-    return not isinstance(model, ProgramMDP) or model.is_listed
-
-
-def seen(model: MDP | POMDP) -> MDP:
-    """The model as it would be if its state were seen."""
-    return model.fully_observed if isinstance(model, POMDP) else model
 
 
 def compass(mdp: MDP) -> tuple[str, ...]:
@@ -67,8 +49,8 @@ class View:
 
     mdp: MDP
     permitted: Mask
-    noun: str = "state"
-    first: int = 0
+    noun: str
+    first: int
 
     @cached_property
     def kind(self) -> Ints:
@@ -94,27 +76,7 @@ class View:
         return [action_text(self.mdp, name) for name in names if name != STAY]
 
 
-def view_of(shield: Any) -> View | None:
+def view_of(shield: Shield | None) -> View | None:
     """None if there is no shield, or its states are not listed."""
-    if shield is None:
-        return None
-    if isinstance(shield, SymbolicShield):
-        return View(shield.mdp, shield.listed().permitted) if is_listed(shield.mdp) else None
-    if isinstance(shield, BeliefShield):
-        game = shield.supports.game(shield.origin.specification, shield.origin.layout)
-        return View(game, shield.permitted, "support", FIRST)
-    if isinstance(shield, BudgetShield):
-        return View(shield.mdp, _first_masks(shield))
-    return View(shield.mdp, shield.before if isinstance(shield, ReachAvoidShield) else shield.permitted)
-
-
-def _first_masks(shield: BudgetShield) -> Mask:
-    """The first mask of an episode that has the whole budget, for all states at once."""
-    mdp, book, least = shield.mdp, shield.ledger, shield.bounds.above.values[0]
-    budgets = np.full(mdp.states, float_below(shield.risk))
-    for state in np.flatnonzero((least > budgets) & (least <= np.nextafter(budgets, 2))).tolist():
-        budgets[state] = least[state] if shield.covers(state) else budgets[state]
-    prices = np.asarray(book.price).reshape(book.levels, book.rows, mdp.choices)[:, 0].min(axis=0)
-    state_of = owners(mdp.layout.choice_start)
-    permitted: Mask = (prices <= budgets[state_of]) & ~mdp.unsafe[state_of] & (shield.horizon != 0)
-    return permitted
+    masks = None if shield is None else shield.first_masks()
+    return None if masks is None else View(*masks)

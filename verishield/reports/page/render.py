@@ -18,13 +18,10 @@ from verishield.reports.page.goals import goal_of
 from verishield.reports.page.graphs import graph_of
 from verishield.reports.page.listing import listing
 from verishield.reports.page.maps import map_of
-from verishield.reports.page.masks import KINDS, View, action_text, is_listed, seen
+from verishield.reports.page.masks import KINDS, View, action_text
 from verishield.reports.page.text import clipped, counted, visible
-from verishield.resources.deadline import Deadline
-from verishield.shields.budget import BudgetShield
-from verishield.shields.constrained import ConstrainedShield
+from verishield.shields.base import Shield
 from verishield.shields.paths import Path
-from verishield.shields.symbolic import SymbolicShield
 
 MAX_LINES = 120
 PATH_ENDS = 6
@@ -60,7 +57,7 @@ def render(found: Findings, view: View | None, recipe: Recipe) -> str:
         parts=_parts(found),
         fingerprint=(fingerprint := _fingerprint(found)),
         facts=_facts(found.model) + [("Fingerprint", fingerprint)] * bool(fingerprint),
-        about=wording.shield_words(found) + wording.name_words(found.model),
+        about=([] if found.shield is None else found.shield.describe()) + wording.name_words(found.model),
         view=view,
         kinds=KINDS,
         map=picture,
@@ -68,7 +65,7 @@ def render(found: Findings, view: View | None, recipe: Recipe) -> str:
         table=view and listing(view),
         formulas=_formulas(found.shield),
         survival=found.comparison and charts.survival_chart(found.comparison),
-        budgeted=isinstance(found.shield, BudgetShield),
+        budgeted=found.shield is not None and found.shield.guarantee.risk is not None,
         goal=goal_of(found),
         frame=charts,
         recipe=recipe,
@@ -97,21 +94,19 @@ def _parts(found: Findings) -> list[tuple[str, bool]]:
 
 
 def _fingerprint(found: Findings) -> str:
-    if found.model is None or not (is_listed(found.model) or isinstance(found.shield, SymbolicShield)):
-        return ""
-    if isinstance(found.shield, SymbolicShield):
-        return program_of(found.model).symbolic(Deadline()).fingerprint
-    return str(found.model.fingerprint)
+    if found.shield is not None:
+        return str(found.shield.fingerprint)
+    return str(found.model.fingerprint) if found.model is not None and found.model.fully_observed.is_listed else ""
 
 
 def _facts(model: Any) -> list[tuple[str, str]]:
     if model is None:
         return []
-    asked, mdp = model.specification, seen(model)
+    asked, mdp = model.specification, model.fully_observed
     constants = ", ".join(f"{name}={value}" for name, value in asked.constants.items())
     facts = [("Source", asked.source), ("Constants", constants)]
     facts += [("Unsafe", wording.spelled_out(model, asked.unsafe)), ("Goal", wording.spelled_out(model, asked.goal))]
-    if is_listed(mdp):
+    if mdp.is_listed:
         variables = getattr(getattr(mdp, "base", mdp).layout.states, "variables", ())
         starts = [mdp.layout.states[state] for state in mdp.initial[:5].tolist()]
         actions = [action_text(mdp, a) for a in mdp.layout.actions if a != STAY]
@@ -136,13 +131,8 @@ def _facts(model: Any) -> list[tuple[str, str]]:
     return [(name, clipped(value, 2000)) for name, value in facts if value]
 
 
-def _formulas(shield: Any) -> str:
+def _formulas(shield: Shield | None) -> str:
     """A symbolic shield's rules, or the decisions of one that sees only part of the state."""
-    if isinstance(shield, SymbolicShield):
-        lines = str(shield).splitlines()
-    elif isinstance(shield, ConstrainedShield) and shield.conditions.observations is not None:
-        lines = [f"On seeing {seen}, allow {some(actions, 12)}" for seen, actions in shield.decisions().items()]
-    else:
-        return ""
+    lines = [] if shield is None else shield.decision_lines()
     more = [f"… and {len(lines) - MAX_LINES:,} more lines, which `verishield shield --json` gives."]
     return "\n".join([clipped(line, 500) for line in lines[:MAX_LINES]] + more * (len(lines) > MAX_LINES))

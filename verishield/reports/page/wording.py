@@ -1,20 +1,15 @@
 """The verdict and its assumptions in plain words. A guarantee is stated only where the checker accepted it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from verishield.errors import InfeasibleError
-from verishield.io.numerals import text_above
 from verishield.model.names import HIDDEN_UNSAFE
 from verishield.model.pomdp import POMDP
 from verishield.model.product import Product, base_of
 from verishield.reports.page.findings import Findings, Standing
-from verishield.reports.page.masks import is_listed, seen
-from verishield.reports.page.text import clipped, counted
-from verishield.shields.budget import BudgetShield
-from verishield.shields.constrained import ConflictError, ConstrainedShield
-from verishield.shields.reach_avoid import ReachAvoidShield
-from verishield.shields.symbolic import SymbolicShield
+from verishield.reports.page.text import clipped
+from verishield.shields.constrained import ConflictError
 
 PARTS = {
     "covers_initial": "The shield covers every initial state",
@@ -51,7 +46,7 @@ def verdict_words(found: Findings) -> Words:
     """What a reviewer reads first."""
     headline, *details = _sentences(found)
     unproved = found.standing is Standing.NO_SHIELD and (
-        isinstance(found.shield, ReachAvoidShield) or isinstance(found.obstacle, ConflictError)
+        (found.shield is not None and not found.shield.is_maximal) or isinstance(found.obstacle, ConflictError)
     )
     return Words("No shield found" if unproved else _LABELS[found.standing], headline, details)
 
@@ -65,10 +60,10 @@ def sentence(text: object) -> str:
 def _sentences(found: Findings) -> list[str]:
     match found.standing:
         case Standing.HOLDS:
-            given = uncertainty_of(found.model)
-            scope = [] if given is None else [f"That holds for {given}."]
-            headline, *details = _guarantee(found)
-            return [headline, *scope, *details, "The independent checker accepted the certificate in this run."]
+            return [
+                *replace(found.shield.guarantee, verified=True).sentences(),
+                "The independent checker accepted the certificate in this run.",
+            ]
         case Standing.VACUOUS:
             return [
                 "No state that can be reached is unsafe, so this report shows nothing about safety.",
@@ -86,38 +81,11 @@ def _sentences(found: Findings) -> list[str]:
             ]
         case Standing.UNCHECKED:
             said = [] if found.obstacle is None else [f"The solver says, unchecked: {found.obstacle}"]
-            if found.shield is not None and not isinstance(found.shield, BudgetShield):
-                said += ["The solver found no shield from some initial state."] * (not found.shield.initial_winning)
+            if found.shield is not None and not found.shield.guarantee.every_start:
+                said.append("The solver found no shield from some initial state.")
             return ["The independent checker was not run, so nothing here is guaranteed.", *said]
         case Standing.UNDECIDED:
             return ["No answer was reached. The model is not known to be safe, or unsafe.", f"{found.obstacle}"]
-
-
-def _guarantee(found: Findings) -> list[str]:
-    shield: Any = found.shield
-    if isinstance(shield, BudgetShield):
-        return [
-            shield.promise(),
-            "That bounds one episode, not a training run: over many episodes the risks add up.",
-            *_lottery(shield),
-            f"The least risk that any policy can guarantee is {shield.bounds}.",
-        ]
-    if isinstance(shield, ReachAvoidShield):
-        return [shield.promise(), "The shield keeps the goal reachable. It does not make an agent go there."]
-    return [shield.promise()]
-
-
-def _lottery(shield: BudgetShield) -> list[str]:
-    if not shield.lottery:
-        return []
-    starts = shield.distinct_starts()
-    draws = [
-        f"the budget {text_above(high)} with probability {text_above(odds)}, and otherwise " * (odds > 0)
-        + f"the budget {text_above(low)}"
-        for low, high, odds in starts[:4]
-    ]
-    draws += [f"one of {len(starts) - 4:,} more, by initial state"] * (len(starts) > 4)
-    return [f"The bound holds over the draw, and not given it. An episode starts with {'; or '.join(draws)}."]
 
 
 def _impossibility(found: Findings) -> list[str]:
@@ -130,7 +98,7 @@ def _impossibility(found: Findings) -> list[str]:
     if isinstance(found.obstacle, ConflictError):
         told = "That is the solver's answer. It has no certificate, so the checker has not seen it."
         return ["No safe shield was found that meets the side conditions.", sentence(found.obstacle), told]
-    if isinstance(found.shield, ReachAvoidShield):
+    if not found.shield.is_maximal:
         return [
             "From some initial state, this shield cannot make the goal sure without risk.",
             "It protects only episodes that start in its region. That no shield could do more is not certified.",
@@ -150,12 +118,12 @@ def _in_model(found: Findings) -> str:
 
 def uncertainty_of(model: Any) -> Any:
     """A model's intervals and modes, or None."""
-    return seen(model).uncertainty if is_listed(model) else None
+    return model.fully_observed.uncertainty if model.fully_observed.is_listed else None
 
 
 def spelled_out(model: Any, words: str | None) -> str | None:
     """What was named unsafe or the goal, with the definition of each PRISM label in it."""
-    mdp = seen(model)
+    mdp = model.fully_observed
     program = base_of(mdp).program
     if words is None or program is None:
         return words
@@ -173,15 +141,18 @@ def assumptions(found: Findings) -> list[str]:
         return []
     unsafe = clipped(spelled_out(model, model.specification.unsafe), 2000)
     said = [f"Unsafe means: {unsafe}. No other hazard is considered."]
-    said += _of_model(model, isinstance(shield, BudgetShield) or isinstance(found.obstacle, InfeasibleError))
+    said += _of_model(
+        model, (shield and shield.guarantee.risk is not None) or isinstance(found.obstacle, InfeasibleError)
+    )
     said.append("Every episode starts in one of the model's initial states.")
     if shield is not None:
-        said += _of_enforcement(model, shield)
-    trusted = ["the reading of the model", *["the rule's monitor"] * isinstance(seen(model), Product)]
-    trusted += ["its translation into formulas", "the solver z3"] * isinstance(shield, SymbolicShield)
+        said += shield.guarantee.enforcement()
+        said += ["The rule's monitor follows each episode from its first state."] * isinstance(model, Product)
+    trusted = ["the reading of the model", *["the rule's monitor"] * isinstance(model.fully_observed, Product)]
+    trusted += () if shield is None else shield.trusts
     if found.verdict is not None:
         said.append(f"These are trusted, and not themselves checked: {', '.join(trusted)}, and the checker.")
-    if not is_listed(model):
+    if not model.fully_observed.is_listed:
         said.append("The states were not listed, so it is not known whether an unsafe one can be reached at all.")
     return said
 
@@ -203,50 +174,11 @@ def _of_model(model: Any, numeric: bool) -> list[str]:
     return said
 
 
-def _of_enforcement(model: Any, shield: Any) -> list[str]:
-    sight = "the true state"
-    if isinstance(model, POMDP):
-        sight = "every action and observation, from which it works out the states that are possible"
-    elif isinstance(shield, ConstrainedShield) and shield.conditions.observations is not None:
-        sight = "what the side conditions say is observed"
-    said = [f"The shield is enforced at every step, and sees {sight}."]
-    said += ["The rule's monitor follows each episode from its first state."] * isinstance(model, Product)
-    if isinstance(shield, BudgetShield):
-        said.append("The shield's own budget is carried from step to step, and is reset only when an episode starts.")
-        if shield.horizon is not None:
-            said.append(f"An episode ends after {counted(shield.horizon, 'step')}. Nothing is claimed past that.")
-    return said
-
-
-def shield_words(found: Findings) -> list[str]:
-    """What kind of shield it is, and how to read its picture."""
-    shield = found.shield
-    if isinstance(shield, BudgetShield):
-        return [
-            "A budget shield. It allows an action if the episode's remaining budget covers the action's least risk.",
-            f"Shown here is what it allows at step 0 with the budget {text_above(shield.risk)}. The budget changes as "
-            "an episode runs, so this picture used as a fixed mask guarantees nothing. A riskier state is entered only "
-            "with a larger budget.",
-        ]
-    if isinstance(shield, ReachAvoidShield):
-        return ["A reach-avoid shield, as it is until the goal is reached. From then on the sure shield applies."]
-    if isinstance(shield, ConstrainedShield):
-        return [
-            "A sure shield under side conditions. It allows nothing in states that it never lets an agent reach.",
-            "The solver chose it to allow as much as it could. That is not part of the certificate.",
-        ]
-    if isinstance(shield, SymbolicShield):
-        return ["A sure shield, as formulas over the model's variables."]
-    if isinstance(found.model, POMDP):
-        return ["A sure shield on belief supports. A support is the set of states that the history leaves possible."]
-    return ["Each state has a fixed set of allowed actions."]
-
-
 def name_words(model: Any) -> list[str]:
     """What the names mean that are not the user's own."""
-    if model is None or not is_listed(model):
+    if model is None or not model.fully_observed.is_listed:
         return []
-    mdp = seen(model)
+    mdp = model.fully_observed
     base = base_of(mdp)
     last = [base.layout.states[state] for state in range(max(base.states - 3, 0), base.states)]
     said = ["In a state's name, what follows @ is the state of the rule's monitor."] * isinstance(mdp, Product)

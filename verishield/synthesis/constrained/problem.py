@@ -14,7 +14,7 @@ from verishield.model.conditions import Conditions
 from verishield.model.mdp import MDP, Graph
 from verishield.native.kernel import Buffer, Kernel
 from verishield.resources.deadline import Deadline
-from verishield.shields.sure import WINNING
+from verishield.shields.listed import WINNING
 from verishield.synthesis.graph import winning_region
 
 WHAT = "the search for a shield under side conditions"

@@ -1,0 +1,198 @@
+"""All the copies of a vector environment under one controller on arrays, for as long as their steps are routine.
+
+A step is routine if it is plainly a branch of the model and keeps the guarantee. Anything else is left to each copy's
+`Enforcer`, which takes the episodes over as they were before that step, and can hand them back after it.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from verishield.errors import InputError
+from verishield.gym.copies import Copies
+from verishield.gym.enforcer import Enforcer
+from verishield.gym.spaces import frozen
+from verishield.gym.tie import Tie
+from verishield.model.arrays import Ints, Mask, owners, row_any
+from verishield.model.names import HIDDEN
+from verishield.runtime.arrays import Library
+from verishield.runtime.automaton import AutomatonController, padded
+from verishield.runtime.controller import Memory, pick
+from verishield.runtime.streams import Stream
+
+MOST_CELLS = 20_000_000
+"""A shield with more states times actions, or branches times steps, is followed copy by copy, which needs no tables."""
+
+_SAFE, _UNSAFE, _OTHER = range(3)
+Columns = dict[str, Any]
+
+
+class Plan:
+    """What a tie makes routine. The copies' states are read if the world has them, and else their observations."""
+
+    def __init__(self, tie: Tie, controller: AutomatonController) -> None:
+        self.tie, self.controller, self.library = tie, controller, Library(np, None, True)
+        mdp, graph, names = tie.shield.mdp, controller.graph, tie.world.mdp and tie.world.mdp.layout.states
+        self.symbols: Ints | None = getattr(names, "state", None)
+        """Those of a world that runs a rule's monitor itself."""
+        ends, start = mdp.layout.terminal, mdp.branch_start[mdp.layout.choice_start]
+        may_end = graph.scores | ~row_any(start, mdp.target != owners(start))[mdp.target]
+        may_end &= tie.shield.monitor is None
+        codes = np.where(mdp.unsafe[mdp.target], _UNSAFE, _SAFE).astype(np.int8)
+        going, ending = np.where(ends[mdp.target], _OTHER, codes), np.where(ends[mdp.target] | may_end, codes, _OTHER)
+        self.verdicts = np.c_[padded(going, _OTHER), padded(ending, _OTHER)]
+        """By branch, and by whether the environment ended the episode."""
+        if tie.world.unread:  # it shows no hidden state, so only rewards can tell which branch such a choice took
+            base = getattr(mdp, "base", mdp).layout
+            hidden = [state for state in range(len(base.terminal))[-len(HIDDEN) :] if base.states[state] in HIDDEN]
+            self.verdicts[:-1][row_any(mdp.branch_start, np.isin(graph.symbol, hidden))[owners(mdp.branch_start)]] = (
+                _OTHER
+            )
+        self.starts = padded(~ends, False)
+
+    @classmethod
+    def of(cls, tie: Tie) -> "Plan | None":
+        """None unless the shield is over listed states, and the world runs its very graph or cannot be read."""
+        shield, world = tie.shield, tie.world
+        if tie.hidden or tie.terms.reads or min(tie.terms.actions) or not shield.mdp.is_listed:
+            return None
+        if not (world.unread or (world.mdp is not None and tie.by_state and tie.likeness.same_labels and tie.settled)):
+            return None
+        mdp = shield.mdp
+        if max(mdp.states * len(tie.terms.actions), mdp.transitions * (shield.horizon or 1)) > MOST_CELLS:
+            return None
+        controller: Any = tie.controller if tie.tracker.budget is not None else tie.controller.widest()
+        return cls(tie, controller) if isinstance(controller, AutomatonController) else None
+
+    def read(self, shown: Any) -> Any:
+        """The symbols of states, or of observations."""
+        if self.tie.world.unread:
+            return self.controller.encode(self.library, shown)
+        return shown if self.symbols is None else self.symbols.take(shown)
+
+
+class Batch:
+    """Call `choose`, then `record`. A method that gives None has changed nothing, and `hand_over` must follow."""
+
+    def __init__(self, plan: Plan, enforcers: Sequence[Enforcer], shown: Any, stream: Stream) -> None:
+        self.plan, self.controller, self.library, self._stream = plan, plan.controller, plan.library, stream
+        self._rule, self._shown, self._budgeted = (
+            enforcers[0].rules.replacement,
+            shown,
+            plan.tie.tracker.budget is not None,
+        )
+        rows = ((e.tracker.place, e.step, e.tracker.budget or 0.0, e.interventions, e.violations) for e in enforcers)
+        places, steps, budgets, *totals = zip(*rows, strict=True)
+        nodes, reached = np.array([place.node for place in places]), np.array([place.reached for place in places])
+        self.memory = Memory(nodes, np.ones(len(nodes), bool), np.array(steps), reached, np.array(budgets))
+        self._interventions, self._violations = map(np.array, totals)
+        self._proposed = self._executed = np.zeros(len(nodes), np.int64)
+        self.last_memory = self.memory
+        """As it was at the end of the episodes that the last step both ended and began again."""
+        self.masks: Mask = self.controller.mask(self.memory)
+
+    @classmethod
+    def of(cls, plan: Plan, enforcers: Sequence[Enforcer], over: Mask, shown: Any, stream: Stream) -> "Batch | None":
+        """The episodes of these enforcers, if each has its guarantee and nothing else to keep in mind."""
+        if not all(
+            e.tie is plan.tie and e.is_routine(ended) for e, ended in zip(enforcers, over.tolist(), strict=True)
+        ):
+            return None
+        try:
+            plan.read(shown)
+        except InputError:
+            return None
+        return cls(plan, enforcers, np.array(shown), stream)
+
+    def hand_over(self, enforcers: Sequence[Enforcer]) -> None:
+        """Give each episode to its enforcer, with the actions that were last chosen."""
+        memory, totals = self.memory, (self._interventions, self._violations, self._proposed, self._executed)
+        columns = self._shown, memory.node, memory.reached, memory.steps, memory.budget, *totals
+        for enforcer, seen, *rest in zip(enforcers, *(column.tolist() for column in columns), strict=True):
+            enforcer.resume(frozen(seen), *rest)
+
+    def choose(self, actions: Any) -> Ints | None:
+        """The actions to take in the place of these."""
+        proposed, masks = np.array(actions), self.masks
+        if proposed.shape != masks.shape[:1] or proposed.dtype.kind not in "iu":
+            return None
+        proposed = proposed.astype(np.int64, copy=False)
+        if proposed.view(np.uint64).max() >= masks.shape[1]:
+            return None
+        executed, rows = proposed.copy(), np.arange(0, masks.size, masks.shape[1])
+        if len(blocked := np.flatnonzero(~masks.ravel().take(rows + proposed))):
+            uniforms = None if self._rule == "first" else self._stream.batch(len(blocked))
+            if self._rule == "safest":
+                memory = Memory(*(column.take(blocked) for column in self.memory))
+                executed[blocked] = self.controller.safest(self.library, memory, uniforms)
+            else:
+                executed[blocked] = pick(self.library, masks[blocked], uniforms)
+        self._proposed, self._executed = proposed, executed
+        return executed
+
+    def record(
+        self, copies: Copies, entered: Any, shown: Any, terminated: Any, info: Any
+    ) -> tuple[Columns, Columns] | None:
+        """What to say of each copy's step, and of where it now is. Those differ where it has begun another episode."""
+        plan, memory, idle = self.plan, self.memory, np.flatnonzero(copies.idle)
+        choices, branches, nodes = self.controller.follow(self.library, memory.node, self._executed, plan.read(entered))
+        verdicts = plan.verdicts.ravel().take(2 * branches + terminated)
+        verdicts[idle] = choices[idle] = branches[idle] = 0
+        unsafe, last = verdicts == _UNSAFE, info.get("final_info") if copies.same_step else None
+        if verdicts.max() == _OTHER or _flags_more(info, unsafe) or (last and _flags_more(last, unsafe)):
+            return None
+        after = self.controller.moved(self.library, memory, choices, branches, nodes)
+        intervened = self._executed != self._proposed
+        totals = self._interventions + intervened, self._violations + unsafe
+        stepped = {
+            "proposed_action": self._proposed,
+            "executed_action": self._executed.copy(),
+            "intervened": intervened,
+        }
+        if last:
+            stepped |= self._columns(after, self.controller.mask(after), unsafe.copy(), *totals)
+            self.last_memory = Memory(*map(np.copy, after))
+        now = self._restarted(after, unsafe, totals, copies.begun, shown, info)
+        return None if now is None else (stepped, now)
+
+    def restart(self, copies: Copies, shown: Any, info: Any) -> Columns | None:
+        """What to say after a reset of some copies."""
+        memory, totals = Memory(*map(np.copy, self.memory)), (self._interventions.copy(), self._violations.copy())
+        return self._restarted(memory, np.zeros(len(shown), bool), totals, copies.begun, shown, info)
+
+    def _restarted(
+        self, memory: Memory[Any], unsafe: Mask, totals: Any, begun: Mask, shown: Any, info: Any
+    ) -> Columns | None:
+        """These arrays are changed where an episode has begun, and then kept."""
+        if len(fresh := np.flatnonzero(begun)):
+            uniforms = self._stream.batch(len(fresh)) if self.controller.lottery else None
+            start = self.controller.begin(self.library, self.plan.read(shown[fresh]), uniforms)
+            unsafe[fresh] = False
+            if not (start.guaranteed & self.plan.starts.take(start.node)).all() or _flags_more(info, unsafe):
+                return None
+            memory = memory._replace(reached=memory.reached.copy(), budget=memory.budget.copy())
+            for column, values in zip((*memory, *totals), (*start, 0, 0), strict=True):
+                column[fresh] = values
+        masks, own = self.controller.mask(memory), info.get("action_mask")
+        if own is not None and (np.shape(own) != masks.shape or (masks > (np.asarray(own) != 0)).any()):
+            return None
+        self.memory, self.masks, self._shown, (self._interventions, self._violations) = (
+            memory,
+            masks,
+            shown.copy(),
+            totals,
+        )
+        return self._columns(memory, masks, unsafe, *totals)
+
+    def _columns(
+        self, memory: Memory[Any], masks: Mask, unsafe: Mask, interventions: Ints, violations: Ints
+    ) -> Columns:
+        columns = {"action_mask": masks.view(np.int8).copy(), "guaranteed": memory.guaranteed.copy(), "unsafe": unsafe}
+        columns |= {"episode_interventions": interventions.copy(), "episode_violations": violations.copy()}
+        return columns | {"budget": memory.budget.copy()} if self._budgeted else columns
+
+
+def _flags_more(info: Any, unsafe: Mask) -> bool:
+    """Whether the environment calls a step unsafe that the model does not."""
+    return "unsafe" in info and bool(((np.asarray(info["unsafe"], bool) & info.get("_unsafe", True)) > unsafe).any())

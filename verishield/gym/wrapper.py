@@ -1,0 +1,217 @@
+"""`ShieldWrapper`: any shield, enforced on a Gymnasium environment."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import gymnasium
+from gymnasium.utils import RecordConstructorArgs
+
+from verishield.gym.enforcer import Enforcer
+from verishield.gym.foresight import Observer, through_reader
+from verishield.gym.gate import Gate, Transition
+from verishield.gym.options import Beta, Replacement, Rules
+from verishield.gym.predicates import stale
+from verishield.gym.shield_source import Recipe, ShieldSource
+from verishield.gym.spaces import Extras, Reader
+from verishield.model.arrays import Mask
+from verishield.model.mdp import MDP
+from verishield.model.pomdp import POMDP
+from verishield.resources.files import StrPath
+from verishield.shields.base import Certified, Shield
+from verishield.shields.guarantee import Guarantee
+
+
+class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
+    """`step` replaces a blocked action, whether or not the agent read `action_masks()`.
+
+    `shield` is a shield or its file. With none, one is made for `model`, or else for the environment itself, from
+    `options`: those of `synthesise`, and `unsafe`, `only_unsafe`, `goal`, `terminal`, `initial`, `spec` and `labels`.
+
+    `state` is a function from the environment to the model's state, and `actions` the model's name for each action.
+    `modelled` is the class of a wrapper that the model describes, together with all that it wraps.
+    `penalty` is taken off the reward when an action is replaced. `replacement` is "safest", "random", "first", or a
+    function of the state, the blocked action and the mask. `beta` turns enforcement into Theorem 1's mixture; it is a
+    number, or a function of the steps taken so far. An environment, a wrapper, a start or a step that voids the
+    guarantee raises `MismatchError`, unless `on_mismatch` is "continue".
+    """
+
+    def __init__(
+        self,
+        env: gymnasium.Env[Any, Any],
+        shield: Certified | StrPath | None = None,
+        *,
+        model: MDP | POMDP | None = None,
+        state: Reader | None = None,
+        actions: Sequence[Hashable] | None = None,
+        modelled: type | None = None,
+        penalty: float = 0.0,
+        replacement: Replacement = "safest",
+        beta: Beta = None,
+        on_mismatch: str = "raise",
+        observe_budget: bool = False,
+        observe_memory: bool = False,
+        **options: Any,
+    ) -> None:
+        given = {key: value for key, value in locals().items() if key not in ("self", "env", "options")}
+        RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **given, **options)
+        gymnasium.Wrapper.__init__(self, env)
+        self.rules = Rules(penalty, replacement, beta, on_mismatch)
+        self._source = ShieldSource(Recipe(shield, model, options), env.action_space, state, actions)
+        self._gate = gate = Gate(env, on_mismatch == "continue", modelled)
+        self._read, self._penalty, self._observer, self._world = state, penalty, Observer(), gate.world
+        self._enforcer = enforcer = Enforcer(self._source.tie(gate.world), self.rules)
+        self._bare = False
+        enforcer.require_fit(gate.standing, self._foresee)
+        gate.horizon = enforcer.tracker.horizon
+        self._extras = Extras(observe_budget, observe_memory) if observe_budget or observe_memory else None
+        if self._extras:
+            self.observation_space = self._extras.space(env.observation_space, enforcer.tie.controller.memories)
+
+    @property
+    def shield(self) -> Shield:
+        """The shield that is enforced. One that is made for the environment is made anew when a reset changes that."""
+        return self._enforcer.tie.shield
+
+    @property
+    def assumptions(self) -> tuple[str, ...]:
+        """What the guarantee rests on that could not be checked."""
+        return self._enforcer.assumptions(self._gate.own_step, self._gate.masks)
+
+    @property
+    def guarantee(self) -> Guarantee:
+        """What is promised of each episode. It prints in words."""
+        return self._enforcer.guarantee(self.assumptions)
+
+    @property
+    def reached_goal(self) -> bool:
+        """Whether this episode has reached the model's goal."""
+        return self._enforcer.tracker.place.reached
+
+    @property
+    def left_model(self) -> bool:
+        """Whether this episode had a start or a step that voided the guarantee, and carried on."""
+        return self._enforcer.left_model
+
+    def has_the_probabilities(self) -> bool:
+        """Whether each action has the probabilities of the shield's model, as far as the environment can be read."""
+        return self._enforcer.tie.has_the_probabilities(self._foresee)
+
+    @contextmanager
+    def under(self, rules: Rules) -> Iterator[Enforcer]:
+        """Run whole episodes under other rules. They do not move a schedule for β on."""
+        own, self._enforcer = self._enforcer, Enforcer(self._enforcer.tie, rules)
+        self._enforcer.interference = own.interference
+        try:
+            yield self._enforcer
+        finally:
+            own.tie, own.interference, self._enforcer = self._enforcer.tie, self._enforcer.interference, own
+            own.halt()
+
+    def action_masks(self) -> Mask:
+        """Which actions are allowed now. At least one is."""
+        mask: Mask = self._enforcer.offer.mask.astype(bool)
+        return mask
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """A seed also restarts the shield's random numbers, in a stream that is independent of the environment's."""
+        enforcer, gate = self._enforcer, self._gate
+        enforcer.halt()  # so that no step is taken under an old shield if this fails
+        gate.env = self.env
+        observation, info = gate.reset(seed=seed, options=options) or (None, {})
+        if seed is not None:
+            enforcer.seed(seed)
+        if gate.world is not self._world or self._source.volatile:
+            enforcer.tie, self._world = self._source.tie(gate.world), gate.world
+        shown = observation if self._read is None else self._read(self.env)
+        report, volatile = gate.report, self._source.volatile
+        if volatile and not report.fault:
+            report = report._replace(fault=stale(volatile, self.unwrapped))
+        info = enforcer.begin(report, shown, info, self._foresee)
+        self._bare = gate.is_bare and enforcer.tie.by_state and self._read is None and enforcer.tally is None
+        enforcer.replays = self._bare and enforcer.is_routine()
+        return self._shown(observation) if self._extras else observation, info
+
+    def step(self, action: Any) -> Transition:
+        """Take this action if it is allowed, and otherwise its replacement."""
+        enforcer = self._enforcer
+        if not enforcer.replays:
+            return self._take(enforcer.choose(action))
+        # What follows is `_take` for a step that it has seen to be routine. Each call here would cost 1% of a step.
+        if type(action) is int and action in enforcer.offer.allowed:
+            proposed = executed = action
+        else:
+            executed, proposed = enforcer.choose(action), enforcer.proposed
+        gate, tracker, before = self._gate, enforcer.tracker, enforcer.state
+        core, world, steps = gate.core, gate.world, enforcer.step + 1
+        if steps == gate.horizon or not world.is_ready(core, None, before, executed):
+            enforcer.proposed, enforcer.executed = proposed, executed
+            return self._take(executed)
+        enforcer.replays, last_step, enforcer.last_step = False, enforcer.last_step, steps - 1  # halted, if this fails
+        observation, reward, terminated, truncated, info = taken = gate.env.step(executed)
+        state, enforcer.last_step = world.entered(core, observation), last_step
+        key = tracker.place, before, executed, state, reward, info.get("unsafe")
+        if terminated or (move := enforcer.tie.routine.get(key)) is None:
+            enforcer.proposed, enforcer.executed = proposed, executed
+            return self._take(executed, taken, key)
+        tracker.last, tracker.place = move
+        enforcer.state = enforcer.seen = gate.state = state
+        enforcer.step = gate.steps = steps
+        if tracker.budget is None:
+            tracker.offer = offer = move[1].offer
+        else:
+            tracker.pay(move[0])
+            offer, info["budget"] = tracker.offer, tracker.budget
+        if "action_mask" in info:
+            offer = enforcer.combined(offer, info["action_mask"])
+        if intervened := executed != proposed:
+            enforcer.interventions += 1
+            reward = float(reward) - self._penalty if self._penalty else reward
+        enforcer.offer, enforcer.replays = offer, True
+        info = {
+            **info,
+            "action_mask": offer.mask.copy(),
+            "guaranteed": True,
+            "episode_interventions": enforcer.interventions,
+            "unsafe": False,
+            "episode_violations": enforcer.violations,
+            "proposed_action": proposed,
+            "executed_action": executed,
+            "intervened": intervened,
+        }
+        return self._shown(observation) if self._extras else observation, reward, terminated, truncated, info
+
+    def step_distribution(self, probabilities: Any) -> Transition:
+        """Take an action drawn from these probabilities, changed no more than the guarantee needs.
+
+        A sure shield conditions them on the allowed actions. A budget shield mixes in its safest action.
+        """
+        try:
+            return self._take(self._enforcer.sample(probabilities))
+        finally:
+            self._enforcer.tracker.withdraw()
+
+    def _take(self, action: int, taken: Transition | None = None, key: Hashable = None) -> Transition:
+        enforcer, gate = self._enforcer, self._gate
+        try:
+            observation, reward, terminated, truncated, info = gate.step(action, taken) or (None, 0.0, False, False, {})
+            shown = observation if self._read is None else self._read(self.env)
+            info = enforcer.record(gate.report, shown, terminated, info)
+        except BaseException:  # the environment may have moved, and the shield has not followed
+            enforcer.halt()
+            raise
+        enforcer.replays = self._bare and enforcer.is_routine()
+        if key is not None and enforcer.replays and not terminated and not info["unsafe"]:
+            enforcer.tie.routine.keep(key, (enforcer.tracker.last, enforcer.tracker.place))
+        if self._penalty and action != enforcer.proposed:
+            reward = float(reward) - self._penalty
+        return self._shown(observation) if self._extras else observation, reward, terminated, truncated, info
+
+    def _foresee(self, state: Any, observation: Any) -> Any:
+        if self._read is None:
+            return self._observer.of_copy(self._gate, state, observation)
+        return through_reader(self._gate, self._read, state, observation)
+
+    def _shown(self, observation: Any) -> Any:
+        tracker = self._enforcer.tracker
+        return self._extras and self._extras.shown(observation, tracker.budget or 0.0, tracker.memory)

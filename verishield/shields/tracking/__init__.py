@@ -1,1 +1,0 @@
-"""Following one episode of a real environment under each kind of shield."""
