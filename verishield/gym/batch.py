@@ -16,7 +16,7 @@ from verishield.gym.spaces import frozen
 from verishield.gym.tie import Tie
 from verishield.model.arrays import Ints, Mask, owners, row_any
 from verishield.model.names import HIDDEN
-from verishield.runtime.arrays import Library
+from verishield.runtime.arrays import Numpy
 from verishield.runtime.automaton import AutomatonController, padded
 from verishield.runtime.controller import Memory, pick
 from verishield.runtime.streams import Stream
@@ -32,7 +32,7 @@ class Plan:
     """What a tie makes routine. The copies' states are read if the world has them, and else their observations."""
 
     def __init__(self, tie: Tie, controller: AutomatonController) -> None:
-        self.tie, self.controller, self.library = tie, controller, Library(np, None, True)
+        self.tie, self.controller, self.library = tie, controller, Numpy()
         mdp, graph, names = tie.shield.mdp, controller.graph, tie.world.mdp and tie.world.mdp.layout.states
         self.symbols: Ints | None = getattr(names, "state", None)
         """Those of a world that runs a rule's monitor itself."""

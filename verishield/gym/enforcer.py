@@ -80,7 +80,7 @@ class Enforcer:
         self.last_step, self.replays = self.step, False
 
     def is_routine(self, ended: bool = False) -> bool:
-        """Whether nothing but the shield's own mask bears on the next step. There is none if the episode has `ended`."""
+        """Whether the episode has its guarantee, and has `ended` or needs nothing but its mask for the next step."""
         going = ended or not (self._wary or self.step == self.last_step)
         return going and self.tracker.guaranteed and not self.mixes and self.violations is not None
 

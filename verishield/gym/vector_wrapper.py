@@ -144,7 +144,7 @@ class VectorShieldWrapper(VectorWrapper):
             return self._take(Enforcer.choose, actions)
         with self._naming_the_copy():
             observations, rewards, terminated, truncated, info = result = self._passed(copies.step(taken))
-            told = self._batch and self._batch_record(batch, observations, terminated, info)
+            told = None if copies.fault else self._batch_record(batch, observations, terminated, info)
             if told is None:
                 self._hand_over()
                 return self._record(result, True)

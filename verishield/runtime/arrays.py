@@ -89,6 +89,16 @@ class Library:
             self.require_wide("this shield's tables need integers of 64 bits")
 
 
+class Numpy(Library):
+    """The one library that a pickle can hold."""
+
+    def __init__(self) -> None:
+        super().__init__(np, None, True)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Numpy, ()
+
+
 class Libraries(dict[Any, Library]):
     """Those in which one controller has been used. A pickle holds none."""
 
