@@ -11,8 +11,9 @@ from uncertain_models import greatest, random_case
 
 import verishield as vs
 from verishield.checking import doubles, exact, rows, smt
+from verishield.model.operators import OPERATIONS
 from verishield.model.rationals import Rationals
-from verishield.model.terms import OPERATIONS, REAL, Values, const, make, var
+from verishield.model.terms import REAL, Values, const, make, var
 from verishield.model.valuations import pack_variables
 from verishield.native.kernel import for_python
 from verishield.resources.deadline import Deadline

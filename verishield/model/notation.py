@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any
 
+from typing_extensions import override
+
 from verishield.model.terms import BOOL, INT, Term, Values, const, make, subterms
 from verishield.model.valuations import Variable
 from verishield.model.widening import widened
@@ -101,7 +103,7 @@ class _Infix:
         if left.op == "const":
             op, left, right = _MIRRORED[op], right, left
         if left.op == "var" and right.op == "const" and self.variables[left.value].boolean:
-            off, on = (Values({left.value: value})[term] != negated for value in (0, 1))  # type: ignore[arg-type]
+            off, on = (Values([value] * len(self.names))[term] != negated for value in (0, 1))
             if off != on:
                 return (self.names[left.value], _ATOM) if on else (self.NOT + self.names[left.value], _NOT)
         op = _NEGATED[op] if negated else op
@@ -129,6 +131,7 @@ class _Infix:
 class _Python(_Infix):
     AND, OR, NOT, EQUALS, CHOICE = " and ", " or ", "not ", "==", "{1} if {0} else {2}"
 
+    @override
     def _arithmetic(self, op: str, args: Sequence[Term]) -> tuple[str, int]:
         if op == "real":
             return f"Fraction({self.text(args[0])})", _ATOM
@@ -139,9 +142,11 @@ class _Python(_Infix):
             return f"{self.text(args[0], _ATOM)} {rest}", _PRODUCT
         return super()._arithmetic(op, args)
 
+    @override
     def _variable(self, place: int) -> tuple[str, int]:
         return self.names[place], _ATOM
 
+    @override
     def _constant(self, value: Any) -> tuple[str, int]:
         return repr(value), _SUM if value < 0 else _ATOM
 

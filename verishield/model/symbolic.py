@@ -13,6 +13,8 @@ from verishield.model.valuations import Valuation, Variable
 from verishield.resources.deadline import Deadline
 from verishield.resources.solving import decided, satisfiable
 
+ENGINE = "the symbolic engine"
+
 
 class Branch(NamedTuple):
     """Where `possible` holds, the state with these values is a successor."""
@@ -81,37 +83,27 @@ def in_range(variables: Sequence[Variable]) -> Term:
     return all_of(between(v.low, var(place), v.high) for place, v in enumerate(variables))
 
 
-def declarations(variables: Sequence[Variable]) -> str:
-    """SMT-LIB for an arbitrary state."""
-    constants = "".join(f"(declare-const {name} Int)\n" for name in places(len(variables)))
-    return f"{constants}(assert {smtlib(in_range(variables))})\n"
-
-
 class StateSolver:
-    """Finds states within the variables' ranges. A question is a formula, or SMT-LIB text over v0, v1, ..."""
+    """Asks z3 for states, within the variables' ranges, that satisfy a formula."""
 
-    def __init__(self, variables: Sequence[Variable], deadline: Deadline, what: str = "the symbolic engine") -> None:
+    def __init__(self, variables: Sequence[Variable], deadline: Deadline) -> None:
         import z3
 
-        self.variables, self.deadline, self.what = variables, deadline, what
-        context = z3.Context()
+        self.deadline, context = deadline, z3.Context()
         self._solver = z3.SimpleSolver(ctx=context)
         self._solver.set(relevancy=0)  # tracking it costs more than it saves on many small queries
         self._constants = [z3.Int(name, context) for name in places(len(variables))]
         self._parsed: dict[Term, Any] = {}
         self._timeout = -1000
-        self.add(declarations(variables))
+        self._solver.from_string("".join(f"(declare-const {name} Int)" for name in places(len(variables))))
+        self.assume(in_range(variables))
 
-    def add(self, commands: str) -> None:
-        """Take SMT-LIB definitions and assertions."""
-        self._solver.from_string(commands)
-
-    def assume(self, condition: Term | str) -> None:
+    def assume(self, condition: Term) -> None:
         """From now on, look only where this holds."""
-        self.add(f"(assert {condition if isinstance(condition, str) else smtlib(condition)})")
+        self._solver.from_string(f"(assert {smtlib(condition)})")
 
     @contextmanager
-    def assuming(self, condition: Term | str) -> Iterator[None]:
+    def assuming(self, condition: Term) -> Iterator[None]:
         """Within the block, look only where this holds."""
         self._solver.push()
         try:
@@ -120,14 +112,12 @@ class StateSolver:
         finally:
             self._solver.pop()
 
-    def find(self, condition: Term | str = TRUE) -> State | None:
+    def find(self, condition: Term = TRUE) -> State | None:
         """A state in which the condition holds, or None if it is proved that there is none."""
         if condition is FALSE:
             return None
         with self.assuming(condition):
-            if not satisfiable(self._solver, self.what, self.deadline):
-                return None
-            return self._state()
+            return self._state() if satisfiable(self._solver, ENGINE, self.deadline) else None
 
     def _state(self) -> State:
         """Through z3's C interface, since its Python objects cost more than a small query."""
@@ -144,7 +134,7 @@ class StateSolver:
         """`find`, for a conjunction whose parts come up again and again."""
         import z3
 
-        self.deadline.check(self.what)
+        self.deadline.check(ENGINE)
         if abs(self._timeout - self.deadline.milliseconds) > 100:  # setting it costs as much as a small query
             self._timeout = self.deadline.milliseconds
             self._solver.set(timeout=self._timeout)
@@ -153,7 +143,7 @@ class StateSolver:
                 self._parsed[part] = self._parser.from_string(f"(assert {smtlib(part)})")[0]
         parts = (z3.Ast * len(conditions))(*[self._parsed[part].ast for part in conditions])
         result = z3.Z3_solver_check_assumptions(self._solver.ctx.ref(), self._solver.solver, len(parts), parts)
-        return self._state() if decided(z3.CheckSatResult(result), self._solver, self.what, self.deadline) else None
+        return self._state() if decided(z3.CheckSatResult(result), self._solver, ENGINE, self.deadline) else None
 
     @cached_property
     def _parser(self) -> Any:
@@ -164,6 +154,6 @@ class StateSolver:
             parser.add_decl(constant.decl())
         return parser
 
-    def possible(self, condition: Term | str) -> bool:
+    def possible(self, condition: Term) -> bool:
         """Whether the condition holds in some state."""
         return self.find(condition) is not None

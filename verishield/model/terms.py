@@ -4,14 +4,15 @@ A variable is an integer, known by its place; a Boolean variable is 0 or 1. Ever
 x/0 is 0, and so is mod(x,m) unless m is positive. The model's own failures are a formula of their own.
 """
 
-import math
-import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from typing import Any
 from weakref import WeakValueDictionary
 
+from typing_extensions import override
+
 from verishield.errors import UndecidedError
+from verishield.model.operators import OPERATIONS
 
 BOOL, INT, REAL = "Bool", "Int", "Real"
 MAX_DEPTH = 200
@@ -20,21 +21,6 @@ MAX_SIZE = 20_000_000
 
 State = Sequence[int]
 
-OPERATIONS: dict[str, Callable[..., Any]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": lambda a, b: a / b if b else Fraction(),
-    "mod": lambda a, b: a % b if b > 0 else 0,
-    "min": min,
-    "max": max,
-    "floor": math.floor,
-    "real": Fraction,
-    "=": operator.eq,
-    "<": operator.lt,
-    "<=": operator.le,
-    "!": operator.not_,
-}
 _SORTS: dict[tuple[str, ...], str] = {
     **{(op, sort, sort): sort for op in ("+", "-", "*", "min", "max") for sort in (INT, REAL)},
     **{(op, sort, sort): BOOL for op in ("=", "<", "<=") for sort in (INT, REAL)},
@@ -62,6 +48,7 @@ class Term:
                 f"a formula is past the symbolic engine's limits of {MAX_DEPTH} levels and {MAX_SIZE:,} operators"
             )
 
+    @override
     def __reduce__(self) -> tuple[Any, ...]:
         return _term, (self.op, self.sort, self.args, self.value)
 
@@ -130,6 +117,12 @@ def _junction(op: str, parts: Iterable[Term]) -> Term:
     if decisive in kept:
         return decisive
     return _term(op, BOOL, tuple(kept)) if len(kept) > 1 else next(iter(kept), neutral)
+
+
+def balanced(op: str, terms: Sequence[Term]) -> Term:
+    """An associative operator over one or more terms, as a tree of logarithmic depth."""
+    half = len(terms) // 2
+    return make(op, balanced(op, terms[:half]), balanced(op, terms[half:])) if half else terms[0]
 
 
 def between(low: int, term: Term, high: int) -> Term:

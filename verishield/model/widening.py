@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
-from itertools import product
 
-from verishield.model.terms import BOOL, INT, OPERATIONS, Term, const, make, subterms
+from verishield.model.operators import Span, enclosure
+from verishield.model.terms import BOOL, INT, Term, const, make, subterms
 from verishield.model.valuations import Variable
-
-Span = tuple[Fraction, Fraction]
 
 _LIMIT, _ZERO = 2**31, const(Fraction())
 _ANY = Fraction(-(_LIMIT**2)), Fraction(_LIMIT**2)
@@ -19,10 +17,8 @@ def widened(root: Term, variables: Sequence[Variable]) -> Term:
     spans, made = dict[Term, Span](), dict[Term, Term]()
     for term in subterms([root]):
         op, args = term.op, [made[arg] for arg in term.args]
-        wide = False
-        if term.sort != BOOL:
-            low, high = spans[term] = _span(term, [spans[arg] for arg in term.args if arg.sort != BOOL], variables)
-            wide = op in ("+", "-", "*", "const") and (low < -_LIMIT or high >= _LIMIT)
+        low, high = spans[term] = _span(term, [spans[arg] for arg in term.args], variables)
+        wide = op in ("+", "-", "*", "const") and (low < -_LIMIT or high >= _LIMIT)
         if not args:
             made[term] = _real(term) if wide else term
         elif op == "real":
@@ -43,17 +39,10 @@ def _real(term: Term) -> Term:
 
 
 def _span(term: Term, parts: list[Span], variables: Sequence[Variable]) -> Span:
-    """Bounds on a number, from those on its operands."""
+    if term.sort == BOOL:
+        return 0, 1
     if term.op == "var":
-        ends = [variables[term.value].low, variables[term.value].high]
-    elif term.op == "const":
-        ends = [term.value]
-    elif term.op == "mod":
-        ends = [0, max(parts[1][1] - 1, 0)]
-    elif term.op == "/" and parts[1][0] <= 0 <= parts[1][1]:
-        return _ANY
-    elif term.op == "?":
-        ends = [*parts[0], *parts[1]]
-    else:  # each of the others has its extremes at the corners
-        ends = [OPERATIONS[term.op](*corner) for corner in product(*parts)]
-    return Fraction(min(ends)), Fraction(max(ends))
+        return variables[term.value].low, variables[term.value].high
+    if term.op == "const":
+        return term.value, term.value
+    return _ANY if term.op == "/" and parts[1][0] <= 0 <= parts[1][1] else enclosure(term.op, parts)

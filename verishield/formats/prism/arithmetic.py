@@ -1,10 +1,10 @@
 """What each of PRISM's operators means: integers of 32 bits, and doubles as exact rationals."""
 
 import math
-import operator
 from collections.abc import Callable
 from fractions import Fraction
-from typing import Any
+
+from verishield.model.operators import OPERATIONS
 
 INT_MIN, INT_MAX = -(2**31), 2**31 - 1
 MAX_BITS = 1_000_000
@@ -115,20 +115,5 @@ def _rounded(irrational: Callable[[], float]) -> Fraction:
     raise UndefinedError("the value is irrational and outside the range of a double")
 
 
-_OPERATIONS: dict[str, Callable[..., Any]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": _divide,
-    "^": _power,
-    "=": operator.eq,
-    "<": operator.lt,
-    "<=": operator.le,
-    "!": operator.not_,
-    "min": min,
-    "max": max,
-    "mod": _modulo,
-    "log": _logarithm,
-    "floor": math.floor,
-    "real": Fraction,
-}
+_OPERATIONS = OPERATIONS.copy()
+_OPERATIONS |= {"/": _divide, "mod": _modulo, "^": _power, "log": _logarithm}  # here, dividing by 0 is an error

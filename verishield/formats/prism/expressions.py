@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 from verishield.formats.prism.arithmetic import INT_MAX, INT_MIN, UndefinedError, Value, apply
+from verishield.model.operators import Span, enclosure
 
 BOOL, INT, DOUBLE = "bool", "int", "double"
 
-Span = tuple[int, int]
 _ANY: Span = INT_MIN - 1, INT_MAX + 1
 
 
@@ -122,30 +122,6 @@ def _clipped(span: Span) -> Span:
 
 
 def _span(op: str, spans: Sequence[Span], operand_type: str) -> Span:
-    (a, b), (c, d) = spans[0], spans[-1]
-    match op:
-        case "=" | "<" | "<=" if operand_type == DOUBLE:
-            return 0, 1
-        case "=":
-            return int(a == b == c == d), int(a <= d and c <= b)
-        case "<":
-            return int(b < c), int(a < d)
-        case "<=":
-            return int(b <= c), int(a <= d)
-        case "+":
-            return a + c, b + d
-        case "-":
-            return a - d, b - c
-        case "*":
-            return min(a * c, a * d, b * c, b * d), max(a * c, a * d, b * c, b * d)
-        case "!":
-            return 1 - b, 1 - a
-        case "&" | "min":
-            return min(low for low, _ in spans), min(high for _, high in spans)
-        case "|" | "max":
-            return max(low for low, _ in spans), max(high for _, high in spans)
-        case "?":
-            return spans[2 - a] if a == b else (min(spans[1][0], c), max(spans[1][1], d))
-        case "mod":
-            return (a % c, b % c) if 0 < c == d and a // c == b // c else (0, max(d - 1, 0))
-    return _ANY
+    if op in ("=", "<", "<=") and operand_type == DOUBLE:
+        return 0, 1
+    return _ANY if op in ("^", "floor") else enclosure(op, spans)

@@ -5,10 +5,11 @@ from math import prod
 import numpy as np
 
 from verishield.errors import UndecidedError
-from verishield.formats.prism.expressions import Expression, Span, conjuncts, span_within, variables_in
+from verishield.formats.prism.expressions import Expression, conjuncts, span_within, variables_in
 from verishield.formats.prism.program import Program
 from verishield.formats.prism.runtime import evaluate_in
 from verishield.model.arrays import Ints
+from verishield.model.operators import Span
 from verishield.model.valuations import Variable, word_count
 from verishield.resources import progress
 from verishield.resources.limits import Limits

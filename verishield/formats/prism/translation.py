@@ -14,7 +14,7 @@ from verishield.formats.prism.stepping import Stepper, choice_name
 from verishield.model.mdp import ROW_TOLERANCE
 from verishield.model.names import DEADLOCK
 from verishield.model.symbolic import Branch, Choice, StateSolver, SymbolicModel
-from verishield.model.terms import FALSE, TRUE, Term, Values, all_of, any_of, between, const, make, var
+from verishield.model.terms import FALSE, TRUE, Term, Values, all_of, any_of, balanced, between, const, make, var
 from verishield.resources.deadline import Deadline
 
 MAX_BRANCHES = 20_000
@@ -168,7 +168,7 @@ class Translation:
 
     def _command_fault(self, command: Command) -> Term:
         weights, slack = [self.value(update.probability) for update in command.updates], Fraction(ROW_TOLERANCE)
-        total = _sum(weights)
+        total = balanced("+", weights)
         faults = [make("<", total, const(1 - slack)), make("<", const(1 + slack), total)]
         for update, weight in zip(command.updates, weights, strict=True):
             faults += self.fails(update.probability), make("<", weight, _ZERO)
@@ -177,11 +177,6 @@ class Translation:
                 fits = TRUE if value.type == BOOL else between(v.low, self.value(value), v.high)
                 faults.append(self._positive(update) & (self.fails(value) | ~fits))
         return any_of(faults)
-
-
-def _sum(terms: Sequence[Term]) -> Term:
-    half = len(terms) // 2
-    return make("+", _sum(terms[:half]), _sum(terms[half:])) if half else terms[0]
 
 
 def _is_small_power(e: Expression) -> bool:

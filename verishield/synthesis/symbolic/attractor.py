@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 
 from verishield.errors import UndecidedError
 from verishield.model.symbolic import Choice, SymbolicModel
-from verishield.model.terms import Substitution, Term, Values, all_of, any_of, make
+from verishield.model.terms import Substitution, Term, Values, all_of, any_of, balanced, make
 from verishield.resources import progress
 from verishield.shields.symbolic import Layer
 from verishield.synthesis.symbolic.cover import Coverer
 from verishield.synthesis.symbolic.cubes import Cube, includes
-from verishield.synthesis.symbolic.progressions import NEVER, Progression, earliest, progressions
+from verishield.synthesis.symbolic.progressions import NEVER, Progression, progressions
 
 MAX_CUBES = 5000
 MAX_PERIOD = 12
@@ -86,7 +86,7 @@ class Attractor:
         variables, solver = self.coverer.variables, self.coverer.solver
         while guesses:
             rounds = [guess.round(variables) for guess in guesses]
-            rank = earliest(rounds)
+            rank = balanced("min", rounds)
             descends = self.drawn(lambda after, rank=rank: after[self.found] | make("<", after[rank], rank))  # type: ignore[misc]
             with solver.assuming(self.care & ~self.found & ~descends):
                 good, bad = _WORTH_A_LEAP * period, NEVER + 1

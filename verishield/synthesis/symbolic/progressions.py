@@ -60,9 +60,3 @@ def progressions(rounds: Sequence[Sequence[Cube]], period: int) -> Iterator[Prog
                     shift = {form: bound - earlier[form] for form, bound in cube.items()}
                     if {f: earlier[f] - d for f, d in shift.items()} in oldest and max(shift.values()) > 0:
                         yield Progression({f: cube[f] + d for f, d in shift.items()}, shift, start, period)
-
-
-def earliest(rounds: Sequence[Term]) -> Term:
-    """The least of some numbers."""
-    half = len(rounds) // 2
-    return make("min", earliest(rounds[:half]), earliest(rounds[half:])) if half else rounds[0]

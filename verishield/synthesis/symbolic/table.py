@@ -11,11 +11,13 @@ from operator import and_, or_
 from typing import Any
 
 import numpy as np
+from typing_extensions import override
 
-from verishield.model.terms import BOOL, REAL, TRUE, State, Term, Values
+from verishield.model.evaluation import ArrayEvaluator, Integers
+from verishield.model.symbolic import ENGINE
+from verishield.model.terms import BOOL, TRUE, State, Term, Values
 from verishield.model.valuations import Variable
 from verishield.resources.deadline import Deadline
-from verishield.synthesis.symbolic.columns import evaluated
 
 MAX_GRID = 1 << 20
 """The most valuations of the variables that are evaluated outright."""
@@ -23,11 +25,13 @@ _MEMORY = 1 << 27
 
 
 class Table:
-    """Some states, as columns that broadcast together. A set of them is an int, with a bit for each."""
+    """Some states, as a column for each variable. The columns broadcast together. A set of states is a bit set."""
 
     def __init__(self, columns: Sequence[Any]) -> None:
-        self.columns, self.shape = columns, np.broadcast_shapes((1,), *[column.shape for column in columns])
+        self.shape = np.broadcast_shapes((1,), *[column.shape for column in columns])
         self.everything: int = (1 << prod(self.shape)) - 1
+        self._columns = [Integers((int(column.min()), int(column.max())), column) for column in columns]
+        self._evaluator = ArrayEvaluator(np.zeros(1, np.int64), np)
         self.widths = [int(np.ptp(column)) + 1 for column in columns]
         self._whole = [np.broadcast_to(column, self.shape).flat for column in columns]
         self._arrays: dict[Term, Any] = {}
@@ -64,17 +68,22 @@ class Table:
     def _values(self, term: Term) -> Any:
         if (values := self._arrays.get(term)) is None:
             values = self._evaluated(term)
-            self._charge(sum(part.nbytes for part in (values if term.sort == REAL else [values])))
+            self._charge(_size(values))
             self._arrays[term] = values
         return values
 
     def _evaluated(self, term: Term) -> Any:
-        return self.columns[term.value] if term.op == "var" else evaluated(term, list(map(self._values, term.args)))
+        args = list(map(self._values, term.args))
+        return self._columns[term.value] if term.op == "var" else self._evaluator.value(term, args)
 
     def _charge(self, size: int) -> None:
         self._bytes += size
         if self._bytes > _MEMORY:
             self._arrays, self._sets, self._bytes = {}, {}, size
+
+
+def _size(value: Any) -> int:
+    return sum(map(_size, value)) if isinstance(value, tuple) else getattr(value, "nbytes", 0)
 
 
 class Row(Values):
@@ -84,6 +93,7 @@ class Row(Values):
         super().__init__(table.first(states))
         self._where, self._bit = table.where, 1 << states.bit_length() - 1
 
+    @override
     def __missing__(self, term: Term) -> Any:
         return self._where(term) & self._bit != 0 if term.sort == BOOL else super().__missing__(term)
 
@@ -114,7 +124,7 @@ class TableSolver:
 
     def find_all_of(self, conditions: Sequence[Term]) -> State | None:
         """`find`, for a conjunction that is not worth keeping."""
-        self.deadline.check("the symbolic engine")
+        self.deadline.check(ENGINE)
         states = reduce(and_, map(self.table.where, conditions), self.states)
         return self.table.first(states) if states else None
 
