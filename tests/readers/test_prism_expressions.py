@@ -11,9 +11,10 @@ from hypothesis import given, settings
 from random_models import seeds
 
 import verishield as vs
-from verishield.formats.prism.program import read_program
-from verishield.formats.prism.runtime import evaluate_in
+from verishield.formats.prism.lowering import read_program
+from verishield.formats.prism.scope import Scope
 from verishield.model.valuations import pack_states
+from verishield.program.runtime import evaluate_in
 
 DECLARED = "x : [-2..2]; y : [0..3]; b : bool;"
 STATES = [dict(zip("xyb", values, strict=True)) for values in product(range(-2, 3), range(4), [False, True])]
@@ -109,7 +110,7 @@ def claim(node, state):
 
 def holds(program, question, state):
     packed = pack_states(program.variables, np.array([[int(state[v.name]) for v in program.variables]]))
-    return bool(evaluate_in(program, program.question("it", question), packed, vs.Limits())[0])
+    return bool(evaluate_in(program, program.front_end.condition("it", question), packed, vs.Limits())[0])
 
 
 @settings(max_examples=300)
@@ -120,7 +121,7 @@ def test_value(seed):
     for state in rng.sample(STATES, 3):
         fixed = f"const x = {state['x']}; const y = {state['y']}; const bool b = {str(state['b']).lower()};"
         for source in f"module m {DECLARED} endmodule", f"{fixed} module m endmodule":
-            program = read_program("it", source, {})
+            program = read_program(Scope("it"), source, {})
             if question := claim(node, state):
                 assert holds(program, question, state), (question, state)
             else:
@@ -168,6 +169,6 @@ def test_guards_and_init_blocks_select_the_states_that_satisfy_them(write, seed)
     ],
 )
 def test_functions(fact):
-    program = read_program("it", f"module m {DECLARED} endmodule", {})
+    program = read_program(Scope("it"), f"module m {DECLARED} endmodule", {})
     assert holds(program, fact, {"x": 0, "y": 1, "b": False})
     assert not holds(program, f"!({fact})", {"x": 0, "y": 1, "b": False})

@@ -178,3 +178,15 @@ def test_a_damaged_monitor_is_refused(tmp_path, value, cause):
     write_archive(path, header, arrays)
     with pytest.raises(vs.InputError, match=cause):
         vs.load_shield(path, mdp)
+
+
+def test_a_rule_does_not_inherit_the_labels_of_an_earlier_one(write):
+    path = write("m.prism", "mdp module m x:[0..3]; [a] x<3 -> (x'=x+1); [b] true -> true; endmodule")
+    mdp = vs.load(path, unsafe="false")
+    for labels in {"wet": "x=1"}, {"dry": "x=3", "wet": "x=1"}:
+        ruled = vs.with_spec(mdp, "G !wet", labels=labels)
+        assert ruled.monitor.state[ruled.unsafe].tolist() == [mdp.layout.states.find({"x": 1})]
+    with pytest.raises(vs.InputError, match="unknown name wet"):
+        vs.with_spec(mdp, "G !wet")
+    with pytest.raises(vs.InputError, match='unknown label "dry"'):
+        vs.verify(mdp, invariant='!"dry"')

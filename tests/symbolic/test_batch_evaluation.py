@@ -27,7 +27,10 @@ PLAIN = {
     "!": lambda a: not a,
     "=": lambda a, b: a == b,
     **{op: eval(f"lambda a, b: a {op} b") for op in ("+", "-", "*", "<", "<=")},
-    "min": min, "max": max, "floor": math.floor, "real": Fraction,
+    "min": min,
+    "max": max,
+    "floor": math.floor,
+    "real": Fraction,
 }
 
 

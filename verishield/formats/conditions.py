@@ -9,17 +9,16 @@ from numpy.typing import NDArray
 
 from verishield.errors import InputError
 from verishield.formats.masks import is_bit, settled
-from verishield.formats.prism.expressions import DOUBLE
-from verishield.formats.prism.syntax import Node, Parser, deep_recursion
-from verishield.formats.prism.tokens import END
-from verishield.formats.questions import Questions, select
+from verishield.formats.prism.syntax import Parser
 from verishield.formats.selection import States, describe
+from verishield.formats.state_expressions import StateExpressions, select
 from verishield.model.arrays import Ints, Mask, owners
 from verishield.model.conditions import Conditions, Observations, as_observation
 from verishield.model.mdp import MDP
 from verishield.model.names import some
 from verishield.model.product import Product, base_of
 from verishield.model.valuations import Valuation
+from verishield.program.expressions import DOUBLE, deep_recursion
 
 Observe = str | Iterable[str] | Callable[[Any], Hashable] | None
 """Variables or expressions, in a list or between commas; or a function from a state to what the agent sees."""
@@ -34,11 +33,10 @@ def read_conditions(mdp: MDP, observe: Observe, never_block: object, keep_reacha
         return None
     forced = {str(word): _choices(mdp, word) for given in actions for word in _words(mdp, given)}
     reachable: dict[str, Mask] = {}
-    with deep_recursion():
-        for place, target in enumerate(targets, 1):
-            words = str(describe(target))
-            reachable[f"{words} (number {place})" if words in reachable else words] = _states(mdp, target)
-        return Conditions(None if observe is None else _observations(mdp, observe), forced, reachable)
+    for place, target in enumerate(targets, 1):
+        words = str(describe(target))
+        reachable[f"{words} (number {place})" if words in reachable else words] = _states(mdp, target)
+    return Conditions(None if observe is None else _observations(mdp, observe), forced, reachable)
 
 
 def _several(given: Any) -> list[Any]:
@@ -99,26 +97,16 @@ def _seen(columns: dict[str, Ints], number: int) -> Valuation:
     return Valuation((text, column.item(number)) for text, column in columns.items())
 
 
-class _ListParser(Parser):
-    def whole_list(self) -> dict[str, Node]:
-        """Expressions between commas, each under its text."""
-        nodes: dict[str, Node] = {}
-        while not nodes or self._accept(","):
-            first, node = self.at, self._expression()
-            nodes["".join(self.items[first : self.at])] = node
-        self._expect(END)
-        return nodes
-
-
+@deep_recursion()
 def _columns(mdp: MDP, text: str) -> dict[str, NDArray[Any]]:
     """The value of each observed expression in each state. Under a rule, the agent may be told the monitor's state."""
-    questions = Questions(base_of(mdp), "--observe", text)
-    scope, columns = questions.scope, dict[str, NDArray[Any]]()
-    for name, node in _ListParser(scope.tokens, "--observe", text).whole_list().items() if text.strip() else ():
+    expressions = StateExpressions(base_of(mdp), "--observe", text)
+    scope, columns = expressions.scope, dict[str, NDArray[Any]]()
+    for name, node in Parser(scope.tokens, "--observe", text).whole_list().items() if text.strip() else ():
         if isinstance(mdp, Product) and name == MONITOR and name not in scope.definitions:
             columns[name] = mdp.monitor.memory - 1
         elif (expression := scope.expression(node)).type == DOUBLE:
-            raise scope.tokens.error(node[1], "an observation is an int or a Boolean; use floor, ceil or round")
+            raise scope.error(node[1], "an observation is an int or a Boolean; use floor, ceil or round")
         else:
-            columns[name] = questions.values(expression)[mdp.monitor.state if isinstance(mdp, Product) else ...]
+            columns[name] = expressions.values(expression)[mdp.monitor.state if isinstance(mdp, Product) else ...]
     return columns

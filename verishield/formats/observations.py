@@ -10,12 +10,10 @@ from verishield.model.arrays import Ints, owners
 from verishield.model.assembly import bad_sum
 from verishield.model.conditions import as_observation
 from verishield.model.mdp import MDP, ROW_TOLERANCE
-from verishield.model.names import HIDDEN_END, HIDDEN_GOAL, HIDDEN_UNSAFE, Listed, Numbered, some
+from verishield.model.names import HIDDEN, Listed, Numbered, some
 from verishield.model.pomdp import POMDP, Emissions, observed
 from verishield.model.product import Product
 from verishield.model.rationals import Rationals, rationals_of
-
-_HIDDEN = HIDDEN_UNSAFE, HIDDEN_GOAL, HIDDEN_END
 
 
 def with_observations(mdp: MDP, observations: Any) -> POMDP:
@@ -113,7 +111,7 @@ def _tabulated(mdp: MDP, sensor: Any) -> tuple[Emissions, Ints]:
     rows: dict[tuple[int, ...], int] = {}
     row = np.full(mdp.states, -1)
     for state, name in enumerate(_state_names(mdp)):
-        if name in _HIDDEN:
+        if name in HIDDEN:
             continue
         if isinstance(sensor, Mapping) and name not in sensor:
             raise InputError(f"the state {name} has no observation")

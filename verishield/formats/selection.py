@@ -93,7 +93,7 @@ class Selector:
     def _from_text(self, role: str, text: str) -> list[int]:
         parts = [text] if text in self.names else split_names(text)
         if isinstance(self.names, range) and not all(part.isdecimal() for part in parts):
-            from verishield.formats.prism.reader import numbers_where
+            from verishield.formats.prism.scope import numbers_where
 
             return numbers_where(f"--{role}", text, len(self.names))
         return [self._find(role, part) for part in parts]

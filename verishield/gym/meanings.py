@@ -69,12 +69,10 @@ def _alternatives(text: str) -> list[str]:
 
 def _reading(mdp: MDP, text: str) -> Mask | None:
     """Where a condition holds, unless it names something that the model lacks."""
-    from verishield.formats.prism.syntax import deep_recursion
-    from verishield.formats.questions import Questions
+    from verishield.formats.state_expressions import StateExpressions
 
-    with suppress(InputError), deep_recursion():
-        questions = Questions(mdp, "the words", text)
-        condition = questions.program.question("the words", text)
-        mask = questions.holds(condition, questions.scope.tokens.add("the words", text))
-        return None if questions.notes else mask
+    with suppress(InputError):
+        expressions = StateExpressions(mdp, "the words", text)
+        mask = expressions.where()
+        return None if expressions.notes else mask
     return None

@@ -103,12 +103,10 @@ def _source_labels(mdp: MDP) -> dict[str, Mask]:
         return {name: mask[mdp.monitor.state] for name, mask in _source_labels(mdp.base).items()}
     if mdp.program is None or not isinstance(mdp.layout.states, Valuations):
         return dict(mdp.labelled)
-    from verishield.formats.prism.runtime import evaluate_in
-    from verishield.formats.prism.syntax import deep_recursion
+    from verishield.program.runtime import evaluate_in
 
     program, words = mdp.program(), mdp.layout.states.words
-    with deep_recursion():
-        found = {n: evaluate_in(program, e, words, Limits()) > 0 for n, e in program.labels.items() if n != INIT}
+    found = {n: evaluate_in(program, e, words, Limits()) > 0 for n, e in program.labels.items() if n != INIT}
     return {name: mask for name, mask in found.items() if name != "deadlock" or mask.any()}
 
 

@@ -46,11 +46,9 @@ class RoleReader:
                 how = f"by their variables, as in {self.names[0]}, not by numbers; give an expression"
                 raise InputError(f"{self.source}: {role}: the states are named {how}")
             return self._selector().mask(role, given)
-        from verishield.formats.prism.syntax import deep_recursion
-        from verishield.formats.questions import select
+        from verishield.formats.state_expressions import select
 
-        with deep_recursion():
-            return select(self._bare_states(), f"--{role}", given, self.notes.append)
+        return select(self._bare_states(), f"--{role}", given, self.notes.append)
 
     def goal(self, given: States) -> tuple[Mask, str | None]:
         """The goal states, which are by default those with that label, and words for them."""

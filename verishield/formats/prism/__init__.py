@@ -1,1 +1,1 @@
-"""The PRISM language: text, to syntax, to a typed program, to bytecode, to a model."""
+"""The PRISM language: text, to tokens, to syntax, to a guarded-command program."""

@@ -1,17 +1,14 @@
-"""The grammar of the PRISM language. Names and types are left to `program`."""
+"""The grammar of the PRISM language. Names and types are left to `scope` and `lowering`."""
 
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from verishield.errors import InputError
 from verishield.formats.prism.tokens import END, Tokens
+from verishield.program.expressions import MAX_DEPTH
 
-MAX_DEPTH = 10_000
-"""How deeply an expression may nest, with its formulas written out."""
-
+T = TypeVar("T")
 Node = tuple[Any, ...]
 """An expression: (operator, position, operands...). An "atom" is its token, and a "call" is named by its token."""
 
@@ -20,18 +17,7 @@ _POWER |= {"+": 9, "-": 9, "*": 10, "/": 10, "^": 11}
 _NOT, _MINUS = 6, 12
 _KINDS = {"mdp": "mdp", "nondeterministic": "mdp", "dtmc": "dtmc", "probabilistic": "dtmc", "pomdp": "pomdp"}
 _KINDS |= {"imdp": "mdp", "idtmc": "dtmc"}
-_OTHER_KINDS = [
-    "ctmc",
-    "stochastic",
-    "ctmdp",
-    "pta",
-    "popta",
-    "smg",
-    "csg",
-    "tsg",
-    "ma",
-    "lts",
-]
+_OTHER_KINDS = ["ctmc", "stochastic", "ctmdp", "pta", "popta", "smg", "csg", "tsg", "ma", "lts"]
 _UNSUPPORTED = {kind: f"the model type {kind} is not supported; mdp, dtmc and pomdp are" for kind in _OTHER_KINDS}
 _UNSUPPORTED |= {word: f"{word} is not supported" for word in ["player", "clock", "invariant", "array", "double"]}
 _UNSUPPORTED["system"] = "system ... endsystem is not supported; without it, modules synchronise on shared actions"
@@ -40,7 +26,7 @@ _KEYWORDS |= {"init", "int", "label", "module", "rewards", "true", *_KINDS}
 
 
 class Definition(NamedTuple):
-    """A constant, formula or label. Here and below, `at` is the position of the name."""
+    """A constant, formula or observable. Here and below, `at` is the position of the name."""
 
     at: int
     type: str
@@ -89,7 +75,7 @@ class Reward(NamedTuple):
 
     at: int
     action: str | None
-    guard: Node
+    condition: Node
     value: Node
 
 
@@ -100,24 +86,13 @@ class Syntax:
     kind: str | None = None
     constants: list[Definition] = field(default_factory=list)
     formulas: list[Definition] = field(default_factory=list)
-    labels: list[Definition] = field(default_factory=list)
+    labels: list[tuple[int, Node]] = field(default_factory=list)
     globals: list[Declaration] = field(default_factory=list)
     modules: list[Module] = field(default_factory=list)
     rewards: dict[str, list[Reward]] = field(default_factory=dict)
     initial: Node | None = None
     observables: list[Definition] = field(default_factory=list)
     """One with no body is a variable."""
-
-
-@contextmanager
-def deep_recursion() -> Iterator[None]:
-    """Room for expressions of `MAX_DEPTH`. Calls between Python functions use no machine stack."""
-    before = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(before, 12 * MAX_DEPTH))
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(before)
 
 
 class Parser:
@@ -130,9 +105,11 @@ class Parser:
 
     def whole_expression(self) -> Node:
         """The text as one expression."""
-        node = self._expression()
-        self._expect(END)
-        return node
+        return self._before(END)
+
+    def whole_list(self) -> dict[str, Node]:
+        """The text as expressions between commas, each under its own text."""
+        return dict(self._separated(self._spelled, ",", END))
 
     def whole_file(self) -> Syntax:
         """The text as a model."""
@@ -146,11 +123,14 @@ class Parser:
                 syntax.kind = _KINDS[word]
             elif word in ("const", "rate", "prob"):
                 typed = (kind for kind in ("int", "double", "bool") if self._accept(kind))
-                syntax.constants.append(self._definition(next(typed, "int") if word == "const" else "double"))
-            elif word in ("formula", "label"):
-                (syntax.formulas if word == "formula" else syntax.labels).append(self._definition(word))
+                kind = next(typed, "int") if word == "const" else "double"
+                syntax.constants.append(Definition(self._name(), kind, None if self._accept(";") else self._body()))
+            elif word == "formula":
+                syntax.formulas.append(Definition(self._name(), word, self._body()))
+            elif word == "label":
+                syntax.labels.append((self._label(), self._body()))
             elif word == "observable":
-                syntax.observables.append(self._definition("label"))
+                syntax.observables.append(Definition(self._label(), word, self._body()))
             elif word == "observables":
                 syntax.observables += self._observables()
             elif word == "global":
@@ -160,8 +140,7 @@ class Parser:
             elif word == "rewards":
                 self._rewards(syntax.rewards)
             elif word == "init":
-                syntax.initial = self._expression()
-                self._expect("endinit")
+                syntax.initial = self._before("endinit")
             else:
                 self.at = at
                 raise self._unexpected("a declaration, such as module, const, formula or label", unsupported=True)
@@ -184,6 +163,25 @@ class Parser:
             raise self._unexpected(_shown(token))
         self.at += 1
 
+    def _before(self, closer: str, depth: int = 0) -> Node:
+        """An expression, and the token that must follow it."""
+        node = self._expression(1, depth)
+        self._expect(closer)
+        return node
+
+    def _separated(self, item: Callable[[], T], separator: str, closer: str | None = None) -> list[T]:
+        """One or more items, and the token that must follow them, if any."""
+        items = [item()]
+        while self._accept(separator):
+            items.append(item())
+        if closer is not None:
+            self._expect(closer)
+        return items
+
+    def _spelled(self) -> tuple[str, Node]:
+        first, node = self.at, self._expression()
+        return "".join(self.items[first : self.at]), node
+
     def _name(self) -> int:
         token = self.items[self.at]
         if not (token.isidentifier() and token.isascii()) or token in _KEYWORDS:
@@ -194,20 +192,15 @@ class Parser:
     def _quoted(self) -> bool:
         return len(self.items[self.at]) > 1 and self.items[self.at][0] == '"'
 
-    def _definition(self, kind: str) -> Definition:
-        at = self.at
-        if kind != "label":
-            self._name()
-        elif self._quoted():
-            self.at += 1
-        else:
+    def _label(self) -> int:
+        if not self._quoted():
             raise self._unexpected("a label's name in double quotes")
-        if kind not in ("formula", "label") and self._accept(";"):
-            return Definition(at, kind, None)
+        self.at += 1
+        return self.at - 1
+
+    def _body(self) -> Node:
         self._expect("=")
-        body = self._expression()
-        self._expect(";")
-        return Definition(at, kind, body)
+        return self._before(";")
 
     def _observables(self) -> list[Definition]:
         names: list[Definition] = []
@@ -224,10 +217,7 @@ class Parser:
         if kind == "int" and not self._accept("int"):
             if not self._accept("["):
                 raise self._unexpected("a range such as [0..3], bool or int", unsupported=True)
-            low = self._expression()
-            self._expect("..")
-            span = low, self._expression()
-            self._expect("]")
+            span = self._before(".."), self._before("]")
         initial = self._expression() if self._accept("init") else None
         self._expect(";")
         return Declaration(at, kind, span, initial)
@@ -235,13 +225,9 @@ class Parser:
     def _module(self) -> Module:
         module = Module(self._name(), [], [])
         if self._accept("="):
-            base, renames = self._name(), list[tuple[int, int]]()
+            base = self._name()
             self._expect("[")
-            while not renames or self._accept(","):
-                old = self._name()
-                self._expect("=")
-                renames.append((old, self._name()))
-            self._expect("]")
+            renames = self._separated(self._renaming, ",", "]")
             self._expect("endmodule")
             return Module(module.at, [], [], base, tuple(renames))
         while not self._accept("endmodule"):
@@ -253,6 +239,11 @@ class Parser:
                 raise self._unexpected("a variable, a command or 'endmodule'", unsupported=True)
         return module
 
+    def _renaming(self) -> tuple[int, int]:
+        old = self._name()
+        self._expect("=")
+        return old, self._name()
+
     def _action(self) -> str:
         self._expect("[")
         action = "" if self.items[self.at] == "]" else self.items[self._name()]
@@ -260,39 +251,29 @@ class Parser:
         return action
 
     def _command(self) -> Command:
-        at, action, guard = self.at, self._action(), self._expression()
-        self._expect("->")
+        at, action, guard = self.at, self._action(), self._before("->")
         ahead = self.items[self.at : self.at + 3]
         if ahead[::2] == ["(", "'"] or ahead[:2] == ["true", ";"]:
             updates = [Update(None, self._assignments())]
         else:
-            updates = []
-            while not updates or self._accept("+"):
-                low, probability = self._interval() if self._accept("[") else (None, self._expression())
-                self._expect(":")
-                updates.append(Update(probability, self._assignments(), low))
+            updates = self._separated(self._update, "+")
         self._expect(";")
         return Command(at, action, guard, updates)
 
-    def _interval(self) -> tuple[Node, Node]:
-        low = self._expression()
-        self._expect(",")
-        high = self._expression()
-        self._expect("]")
-        return low, high
+    def _update(self) -> Update:
+        low, probability = (self._before(","), self._before("]")) if self._accept("[") else (None, self._expression())
+        self._expect(":")
+        return Update(probability, self._assignments(), low)
 
     def _assignments(self) -> list[tuple[int, Node]]:
-        assignments: list[tuple[int, Node]] = []
-        if self._accept("true"):
-            return assignments
-        while not assignments or self._accept("&"):
-            self._expect("(")
-            at = self._name()
-            self._expect("'")
-            self._expect("=")
-            assignments.append((at, self._expression()))
-            self._expect(")")
-        return assignments
+        return [] if self._accept("true") else self._separated(self._assignment, "&")
+
+    def _assignment(self) -> tuple[int, Node]:
+        self._expect("(")
+        at = self._name()
+        self._expect("'")
+        self._expect("=")
+        return at, self._before(")")
 
     def _rewards(self, structures: dict[str, list[Reward]]) -> None:
         name = str(len(structures) + 1)
@@ -305,10 +286,7 @@ class Parser:
         while not self._accept("endrewards"):
             at = self.at
             action = self._action() if self.items[at] == "[" else None
-            guard = self._expression()
-            self._expect(":")
-            structures[name].append(Reward(at, action, guard, self._expression()))
-            self._expect(";")
+            structures[name].append(Reward(at, action, self._before(":"), self._before(";")))
 
     def _expression(self, least: int = 1, depth: int = 0) -> Node:
         """An expression whose outermost operator binds at least as tightly as `least`."""
@@ -319,9 +297,7 @@ class Parser:
             at = self.at
             self.at += 1
             if operator == "?":
-                then = self._expression(1, depth + 1)
-                self._expect(":")
-                left = operator, at, left, then, self._expression(1, depth + 1)
+                left = operator, at, left, self._before(":", depth + 1), self._expression(1, depth + 1)
             elif operator in ("&", "|"):
                 operands = [left, self._expression(power + 1, depth + 1)]
                 while self._accept(operator):
@@ -336,9 +312,7 @@ class Parser:
         token = self.items[at]
         self.at += 1
         if token == "(":
-            inner = self._expression(1, depth)
-            self._expect(")")
-            return inner
+            return self._before(")", depth)
         if token in ("!", "-"):
             return "!" if token == "!" else "negate", at, self._expression(_NOT if token == "!" else _MINUS, depth)
         word = token.isidentifier() and (token not in _KEYWORDS or token in ("true", "false", "func"))
@@ -350,11 +324,7 @@ class Parser:
         if token == "func":
             at = self._name()
             self._expect(",")
-        arguments = [self._expression(1, depth)]
-        while self._accept(","):
-            arguments.append(self._expression(1, depth))
-        self._expect(")")
-        return "call", at, *arguments
+        return "call", at, *self._separated(lambda: self._expression(1, depth), ",", ")")
 
 
 def _shown(token: str) -> str:

@@ -17,13 +17,18 @@ _TOKEN = re.compile(
 """A comment that is never closed is one token, to the end of the text. So the end is searched for at most once."""
 
 
+def split(text: str) -> list[str]:
+    """The tokens of a text, which end with END."""
+    return _TOKEN.findall(text)
+
+
 def without_comments(text: str) -> str:
     """The same tokens on one line, so that more can be written after them."""
     return "".join(" " * (match.start(1) > match.start()) + match[1] for match in _TOKEN.finditer(text)).strip()
 
 
 class Tokens:
-    """The tokens of a program, and of the expressions that are asked about it. Each text ends with END."""
+    """The tokens of a program, and of the expressions that a user writes about it. Each text ends with END."""
 
     def __init__(self) -> None:
         self.items: list[str] = []
@@ -34,7 +39,7 @@ class Tokens:
         """Append a text, and give the position of its first token."""
         self._firsts.append(len(self.items))
         self._texts.append((name, text))
-        self.items += _TOKEN.findall(text)
+        self.items += split(text)
         if len(self.items) - self._firsts[-1] > 1 and self.items[-2].startswith("/*"):
             raise self.error(len(self.items) - 2, "this comment is never closed with */")
         return self._firsts[-1]

@@ -10,18 +10,18 @@ import numpy as np
 from verishield.errors import InputError
 from verishield.formats.cautions import warn_of
 from verishield.formats.hazards import either
-from verishield.formats.prism.syntax import deep_recursion
-from verishield.formats.questions import Questions
 from verishield.formats.rules.formula import Rule
 from verishield.formats.rules.minimal import minimal
 from verishield.formats.rules.progression import automaton
 from verishield.formats.selection import States
+from verishield.formats.state_expressions import StateExpressions
 from verishield.model.arrays import Ints, Mask
 from verishield.model.mdp import MDP
 from verishield.model.modes import ModePrograms
 from verishield.model.monitor import ENDED, VIOLATED, Monitor
 from verishield.model.pomdp import POMDP
 from verishield.model.product import Product, product
+from verishield.program.expressions import deep_recursion
 from verishield.resources.limits import Limits
 
 MAX_LENGTH = 100_000
@@ -42,14 +42,14 @@ def with_spec(
     if not isinstance(spec, str) or len(spec) > MAX_LENGTH:
         raise InputError(f"{ROLE}: a rule is a text of at most {MAX_LENGTH:,} characters, not {spec!r:.60}")
     with deep_recursion():
-        questions = Questions(mdp, ROLE, spec, labels)
-        rule = Rule(questions.scope, ROLE, spec)
-        columns, notes = [], [*mdp.notes, *questions.notes]
+        expressions = StateExpressions(mdp, ROLE, spec, labels)
+        rule = Rule(expressions.scope, ROLE, spec)
+        columns, notes = [], [*mdp.notes, *expressions.notes]
         for atom, at in zip(rule.atoms, rule.places, strict=True):
-            columns.append(holds := questions.holds(atom, at))
-            if (holds.all() or not holds.any()) and questions.scope.name(at) not in ("true", "false"):
+            columns.append(holds := expressions.holds(atom, at))
+            if (holds.all() or not holds.any()) and expressions.scope.name(at) not in ("true", "false"):
                 cause = f"this is {str(holds[0]).lower()} in every reachable state. Is that a typo?"
-                notes.append(str(questions.scope.tokens.error(at, cause)))
+                notes.append(str(expressions.scope.error(at, cause)))
         _require_one_meaning(mdp, spec, labels, rule, columns)
         letter, examples = _letters(columns)
         table, start = minimal(automaton(rule.formula, np.array([c[examples] for c in columns]).T.tolist()))
@@ -57,7 +57,7 @@ def with_spec(
     made = product(mdp, _monitor(mdp, table, start, letter), limits or Limits())
     made = replace(made, specification=replace(mdp.specification, unsafe=unsafe), notes=tuple(notes))
     asked = any(map(callable, (labels or {}).values()))
-    made = replace(made, rule=spec, rule_labels=questions.named, labels_were_asked=asked)
+    made = replace(made, rule=spec, rule_labels=expressions.named, labels_were_asked=asked)
     warn_of(made, known=mdp.warnings)
     return made
 
@@ -72,11 +72,12 @@ def _require_one_meaning(
             raise InputError(f"{ROLE}: the modes differ: the rule has another meaning in {mode}")
 
 
+@deep_recursion()
 def _reading(mdp: MDP, spec: str, labels: Mapping[str, States] | None) -> tuple[object, list[Mask]]:
     """A rule's operators with their bounds, and where each of its atoms holds."""
-    questions = Questions(mdp, ROLE, spec, labels)
-    rule = Rule(questions.scope, ROLE, spec)
-    return rule.shape, list(map(questions.holds, rule.atoms, rule.places))
+    expressions = StateExpressions(mdp, ROLE, spec, labels)
+    rule = Rule(expressions.scope, ROLE, spec)
+    return rule.shape, list(map(expressions.holds, rule.atoms, rule.places))
 
 
 def atoms_in_both(ruled: Product, other: MDP) -> tuple[list[Mask], list[Mask]] | None:
@@ -91,13 +92,12 @@ def atoms_in_both(ruled: Product, other: MDP) -> tuple[list[Mask], list[Mask]] |
 
     labels = {name: partial(within, mask) for name, mask in ruled.rule_labels.items()}
     try:
-        with deep_recursion():
-            (shape, ours), (other_shape, theirs) = (_reading(mdp, ruled.rule, labels) for mdp in (ruled.base, other))
+        (shape, ours), (other_shape, theirs) = (_reading(mdp, ruled.rule, labels) for mdp in (ruled.base, other))
     except InputError:
         return None
-    return (
-        (ours, theirs) if shape == other_shape else ([np.ones(ruled.base.states, bool)], [np.zeros(other.states, bool)])
-    )
+    if shape != other_shape:
+        return [np.ones(ruled.base.states, bool)], [np.zeros(other.states, bool)]
+    return ours, theirs
 
 
 def _letters(columns: list[Mask]) -> tuple[Ints, Ints]:

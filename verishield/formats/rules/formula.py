@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from math import inf
 
 from verishield.errors import InputError, UndecidedError
-from verishield.formats.prism.expressions import BOOL, INT, Expression
 from verishield.formats.prism.scope import Scope
 from verishield.formats.prism.syntax import Node
 from verishield.formats.rules.grammar import INFIX, MAX_NESTING, PREFIX, RuleParser
+from verishield.program.expressions import BOOL, INT, Expression
 
 MAX_STEPS = 100_000
 """The largest bound on a temporal operator."""
@@ -59,7 +59,7 @@ class Rule:
         return [(part.op, part.low, part.high, part.atom, part.value) for part in self._made.values()]
 
     def _error(self, node: Node, cause: str) -> InputError:
-        return self._scope.tokens.error(node[1], cause)
+        return self._scope.error(node[1], cause)
 
     def _mark(self, node: Node, depth: int) -> bool:
         """Note the nodes that hold a temporal operator."""

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from typing_extensions import override
+
 from verishield.formats.prism.syntax import Node, Parser
 from verishield.formats.prism.tokens import END, Tokens
 
@@ -50,10 +52,7 @@ class RuleParser(Parser):
         if self.items[at] == "X":
             return at
         if self._accept("["):
-            low = self._expression(1, depth)
-            self._expect(",")
-            self.bounds[at] = Bound(relation, (low, self._expression(1, depth)))
-            self._expect("]")
+            self.bounds[at] = Bound(relation, (self._before(",", depth), self._before("]", depth)))
         elif relation in ("<", "<=", "=", ">=", ">"):
             self.at += 1
             self.bounds[at] = Bound(relation, (self._steps(depth),))
@@ -68,6 +67,7 @@ class RuleParser(Parser):
         self.at += 1
         return "atom", self.at - 1
 
+    @override
     def _operand(self, depth: int) -> Node:
         if depth > MAX_NESTING:
             raise self.tokens.error(self.at, f"the rule nests deeper than the limit of {MAX_NESTING}")

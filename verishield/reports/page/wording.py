@@ -159,7 +159,7 @@ def spelled_out(model: Any, words: str | None) -> str | None:
     program = base_of(mdp).program
     if words is None or program is None:
         return words
-    tokens, meanings = program().scope.tokens.items, []
+    tokens, meanings = program().front_end.tokens.items, []
     for at in (at for at, token in enumerate(tokens) if token == "label"):
         if tokens[at + 1] in words or tokens[at + 1] == f'"{words}"':
             meanings.append(f"{tokens[at + 1]} is {' '.join(tokens[at + 3 : tokens.index(';', at)])}")

@@ -1,4 +1,4 @@
-"""What each of PRISM's operators means: integers of 32 bits, and doubles as exact rationals."""
+"""A program's arithmetic: ints have 32 bits, doubles are exact rationals, and an operation may have no value."""
 
 import math
 from collections.abc import Callable
@@ -106,7 +106,7 @@ def _log(value: Fraction) -> float:
 
 
 def _rounded(irrational: Callable[[], float]) -> Fraction:
-    """An irrational value is its double, as in PRISM. It is never 0, which would drop an edge."""
+    """An irrational value is taken as its double. That is never 0, which would drop an edge."""
     try:
         if value := Fraction(irrational()):
             return value

@@ -1,12 +1,14 @@
 """Breadth-first search of a program's states, as one kernel.
 
-It expands a few states, which starts the hash table's memory on its way, and then numbers their successors.
+It expands a batch of states, prefetching each successor's slot in the hash table, and then numbers the successors.
 A state is expanded whole or not at all, so the search can stop for any reason and go on later.
 """
 
 from typing import NamedTuple
 
-from verishield.formats.prism.machine import (
+from verishield.model.mdp import ROW_TOLERANCE
+from verishield.native.kernel import Buffer, Kernel, prefetch, wrapped_product
+from verishield.program.machine import (
     ADDRESS,
     CODE,
     INTERVAL,
@@ -25,13 +27,11 @@ from verishield.formats.prism.machine import (
     term,
     unpack,
 )
-from verishield.model.mdp import ROW_TOLERANCE
-from verishield.native.kernel import Buffer, Kernel, prefetch, wrapped_product
 
 COMMAND_BITS = 62
 DE_BRUIJN = 0x03F79D71B4CB0A89
 BATCH = 192
-"""Successors that wait to be numbered, about."""
+"""About how many successors a batch has: enough for their prefetches to finish before they are looked up."""
 
 # A command's cells. It is in part PART of the PARTS that share its ACTION. A GUARD of -1 always holds.
 ACTION, PART, PARTS, GUARD, FALLIBLE, FIRST_UPDATE, END_UPDATE, CHECKED, COMMAND_CELLS = range(9)

@@ -8,29 +8,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verishield.errors import InputError
-from verishield.formats.prism import machine as vm
-from verishield.formats.prism.arithmetic import UndefinedError, Value, apply
-from verishield.formats.prism.bytecode import ON_TERMS, Bytecode
-from verishield.formats.prism.expressions import DOUBLE, INT, Expression
-from verishield.formats.prism.program import Assignment, Program
 from verishield.model.arrays import Ints
 from verishield.model.rationals import NARROW, Rationals, nearest_double
-from verishield.model.valuations import Valuation, word_count
+from verishield.model.valuations import word_count
+from verishield.program import machine as vm
+from verishield.program.arithmetic import UndefinedError, Value, apply
+from verishield.program.bytecode import ON_TERMS, Bytecode
+from verishield.program.commands import Assignment, StateSpace, out_of_range
+from verishield.program.expressions import DOUBLE, INT, Expression, Place, deep_recursion
 from verishield.resources.limits import Limits
 
 _OPERATORS = {op: symbol for symbol, op in ON_TERMS.items()}
 _BLOCK = 1 << 18
-_QUESTIONS = 100
+_RESUMPTIONS = 100
 
 
 class Runtime:
     """A machine loaded with some bytecode."""
 
     def __init__(self, bytecode: Bytecode, limits: Limits) -> None:
-        self.program, self.sites, self.limits = bytecode.program, bytecode.sites, limits
+        self.space, self.sites, self.limits = bytecode.space, bytecode.sites, limits
         self.wide: dict[int, Fraction] = {}
         self.wide_bytes = 0
-        variables, room = self.program.variables, 1 << (len(bytecode.given) + 256).bit_length()
+        variables, room = self.space.variables, 1 << (len(bytecode.given) + 256).bit_length()
         self.machine = vm.Machine(
             code=np.array(bytecode.code, np.int32),
             registers=np.array(bytecode.registers, np.int64),
@@ -85,9 +85,9 @@ class Runtime:
             first = end
         return results
 
-    def answering(self, kernel: Callable[[], int]) -> int:
-        """Run a kernel on through a bounded number of its questions, and give why it stopped last."""
-        for _ in range(_QUESTIONS):
+    def resuming(self, kernel: Callable[[], int]) -> int:
+        """Run a kernel, and resume it each time that it asks for a value, up to a limit. Gives why it stopped last."""
+        for _ in range(_RESUMPTIONS):
             if (stop := kernel()) != vm.ASK:
                 return stop
             self.recover(stop)
@@ -104,13 +104,11 @@ class Runtime:
                 self._explain()
         except UndefinedError as error:
             site = self.sites.get(int(self.machine.status[vm.ADDRESS]))
-            raise self.error(site.at if site else 0, str(error)) from None
+            raise self.error(site and site.at, str(error)) from None
 
-    def error(self, at: int, cause: str) -> InputError:
+    def error(self, at: Place, cause: str) -> InputError:
         """An error in the state that the machine is in."""
-        values = zip(self.program.variables, self.machine.registers.tolist(), strict=False)
-        state = Valuation((v.name, bool(value) if v.boolean else value) for v, value in values)
-        return self.program.scope.tokens.error(at, f"{cause}, in state {state}")
+        return self.space.error_in(self.machine.registers.tolist(), at, cause)
 
     def _set(self, number: int, value: Fraction) -> None:
         cells = value.as_integer_ratio()
@@ -125,7 +123,7 @@ class Runtime:
         """The hash table starts empty again. A term that is made twice has the same value twice."""
         old = self.machine
         room = 2 * old.term_room
-        self.limits.check_memory(f"{self.program.source}: its exact probabilities", 2 * self.size)
+        self.limits.check_memory(f"{self.space.source}: its exact probabilities", 2 * self.size)
         terms, nearest = np.empty(room * vm.TERM_CELLS, np.int64), np.empty(room)
         terms[: len(old.terms)], nearest[: old.term_room] = old.terms, old.nearest
         self.machine = old._replace(
@@ -153,26 +151,24 @@ class Runtime:
         else:
             answer = apply(_OPERATORS[op], self.value(left), self.value(right))
         self._set(number, answer if isinstance(answer, Fraction) else Fraction(answer))
-        self.limits.check_memory(f"{self.program.source}: its exact probabilities", self.size)
+        self.limits.check_memory(f"{self.space.source}: its exact probabilities", self.size)
 
     def _explain(self) -> None:
         address = int(self.machine.status[vm.ADDRESS])
         left, right = self.machine.registers[self.machine.code[address + 1 : address + 3]].tolist()
         site = self.sites[address]
         if isinstance(site, Assignment):
-            variable = self.program.variables[site.variable]
-            raise UndefinedError(
-                f"{variable.name} would become {left}, outside its range [{variable.low}..{variable.high}]"
-            )
+            raise UndefinedError(out_of_range(self.space.variables[site.variable], left))
         if self.machine.code[address] == vm.TO_INT:
             apply("floor", self.value(left))
         apply(site.op, left, right)
         raise RuntimeError(f"the machine stopped at a valid {site.op}")
 
 
-def evaluate_in(program: Program, expression: Expression, states: Ints, limits: Limits) -> NDArray[Any]:
+@deep_recursion()
+def evaluate_in(space: StateSpace, expression: Expression, states: Ints, limits: Limits) -> NDArray[Any]:
     """A Boolean expression's value in each of these packed states, or a double's nearest float."""
-    bytecode = Bytecode(program)
+    bytecode = Bytecode(space)
     address = bytecode.function(expression)
     runtime = Runtime(bytecode, limits)
     results = runtime.evaluate(address, states)

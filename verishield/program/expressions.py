@@ -4,15 +4,45 @@ The core: `const`, `var`, `!`, `&` and `|` (any number of operands, short-circui
 `arithmetic`. Both operands of a binary operator have one type; `real` turns an int into a double.
 """
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from fractions import Fraction
+from typing import Any, Protocol
 
-from verishield.formats.prism.arithmetic import INT_MAX, INT_MIN, UndefinedError, Value, apply
+from verishield.errors import InputError
 from verishield.model.operators import Span, enclosure
+from verishield.program.arithmetic import INT_MAX, INT_MIN, UndefinedError, Value, apply
 
 BOOL, INT, DOUBLE = "bool", "int", "double"
+MAX_DEPTH = 10_000
+"""How deeply a front end may let an expression nest."""
+
+Place = Any
+"""Where something is written. Only its front end can read it. None is the source as a whole."""
 
 _ANY: Span = INT_MIN - 1, INT_MAX + 1
+
+
+class FrontEnd(Protocol):
+    """What a program needs from the reader of its language."""
+
+    def error(self, at: Place, cause: str) -> InputError:
+        """An error that shows the place to the user."""
+
+    def condition(self, role: str, text: str) -> "Expression":
+        """The Boolean expression that a user's text stands for. `role` names the text, as "--unsafe" does."""
+
+
+@contextmanager
+def deep_recursion() -> Iterator[None]:
+    """Room for expressions of `MAX_DEPTH`. Calls between Python functions use no machine stack."""
+    before = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(before, 12 * MAX_DEPTH))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(before)
 
 
 class Expression:
@@ -23,7 +53,7 @@ class Expression:
 
     __slots__ = ("at", "depth", "fallible", "op", "operands", "size", "span", "type", "value")
 
-    def __init__(self, op: str, kind: str, at: int, operands: Sequence["Expression"], span: Span, value: Value = 0):
+    def __init__(self, op: str, kind: str, at: Place, operands: Sequence["Expression"], span: Span, value: Value = 0):
         self.op, self.type, self.at, self.operands, self.span, self.value = op, kind, at, operands, span, value
         self.fallible, self.size, self.depth = False, 1, 1
         for operand in operands:
@@ -33,14 +63,14 @@ class Expression:
                 self.depth = operand.depth + 1
 
 
-def constant(value: Value, at: int) -> Expression:
+def constant(value: Value, at: Place) -> Expression:
     """A constant of the type of `value`."""
     if type(value) is Fraction:
         return Expression("const", DOUBLE, at, (), _ANY, value)
     return Expression("const", BOOL if type(value) is bool else INT, at, (), (int(value), int(value)), value)
 
 
-def operation(op: str, kind: str, at: int, *operands: Expression) -> Expression:
+def operation(op: str, kind: str, at: Place, *operands: Expression) -> Expression:
     """An operation on well-typed operands. One that fails is kept, since it may sit in a branch never taken."""
     if op == "?" and operands[0].op == "const":
         return operands[1] if operands[0].value else operands[2]
@@ -62,7 +92,7 @@ def operation(op: str, kind: str, at: int, *operands: Expression) -> Expression:
     return made
 
 
-def junction(op: str, at: int, operands: Sequence[Expression]) -> Expression:
+def junction(op: str, at: Place, operands: Sequence[Expression]) -> Expression:
     """`&` or `|` of Boolean operands, flattened."""
     decisive, kept = op == "|", list[Expression]()
     for operand in operands:
@@ -105,6 +135,35 @@ def variables_in(expression: Expression) -> set[int]:
             if node.op == "var":
                 found.add(int(node.value))
     return found
+
+
+class Evaluator:
+    """Works out expressions in one state. `error` makes the error for one that has no value."""
+
+    def __init__(self, state: Sequence[int], error: Callable[[Place, str], InputError]) -> None:
+        self.state, self.error = tuple(state), error
+        self._known: dict[Expression, Value] = {}
+
+    def value(self, e: Expression) -> Value:
+        """What a short circuit skips is not evaluated."""
+        if not e.operands:
+            return e.value if e.op == "const" else self.state[int(e.value)]
+        if e not in self._known:
+            self._known[e] = self._operation(e)
+        return self._known[e]
+
+    def _operation(self, e: Expression) -> Value:
+        if e.op in ("&", "|"):
+            for operand in e.operands:
+                if bool(self.value(operand)) == (e.op == "|"):
+                    return e.op == "|"
+            return e.op == "&"
+        if e.op == "?":
+            return self.value(e.operands[1 if self.value(e.operands[0]) else 2])
+        try:
+            return apply(e.op, *[self.value(operand) for operand in e.operands])
+        except UndefinedError as error:
+            raise self.error(e.at, str(error)) from None
 
 
 def span_within(expression: Expression, box: Sequence[Span]) -> Span:

@@ -1,8 +1,8 @@
 """A register machine that evaluates compiled expressions exactly.
 
-Registers hold ints. A double is the number of a *term*: a remembered operation with its exact value. The machine works
-out a term whose numerator and denominator stay under 2^53. For any other it stops and asks Python, once, and the
-caller tries again.
+Registers hold ints. A double is the index of a *term*: a hash-consed operation with its exact value. The machine works
+out a term whose numerator and denominator stay under 2^53. For any other, a *wide* one, it stops and asks Python, once,
+and the caller tries again.
 """
 
 from typing import NamedTuple

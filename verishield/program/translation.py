@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from functools import reduce
+from functools import partial, reduce
 from itertools import compress, product
 from math import prod
 
 from verishield.errors import CertificateError, InputError, UndecidedError
-from verishield.formats.prism.arithmetic import INT_MAX, INT_MIN
-from verishield.formats.prism.expressions import BOOL, DOUBLE, INT, Expression, variables_in
-from verishield.formats.prism.program import Command, Group, Program, Update
-from verishield.formats.prism.stepping import Stepper, choice_name
 from verishield.model.mdp import ROW_TOLERANCE
 from verishield.model.names import DEADLOCK
 from verishield.model.symbolic import Branch, Choice, StateSolver, SymbolicModel
 from verishield.model.terms import FALSE, TRUE, Term, Values, all_of, any_of, balanced, between, const, make, var
+from verishield.program.arithmetic import INT_MAX, INT_MIN
+from verishield.program.commands import Action, Command, Program, Update, choice_name
+from verishield.program.expressions import BOOL, DOUBLE, INT, Expression, variables_in
+from verishield.program.stepping import Stepper
 from verishield.resources.deadline import Deadline
 
 MAX_BRANCHES = 20_000
@@ -62,7 +62,7 @@ class Translation:
         if e.op == "log" or (e.op == "^" and not _is_small_power(e)):
             return self._table(e, sorted(variables_in(e)), [(v.low, v.high) for v in self.program.variables])
         args, fails = zip(*[self._translated(operand) for operand in e.operands], strict=True)
-        value = _power(args[0], int(e.operands[1].value)) if e.op == "^" else make(e.op, *args)
+        value = reduce(partial(make, "*"), args[:1] * int(e.operands[1].value)) if e.op == "^" else make(e.op, *args)
         if not e.fallible:
             return value, FALSE
         if e.op == "?":
@@ -81,7 +81,7 @@ class Translation:
         """An expression as a decision tree over the variables that it reads."""
         if prod(box[place][1] - box[place][0] + 1 for place in read) > MAX_TABLE:
             cause = f"the symbolic engine takes this power or logarithm only over at most {MAX_TABLE:,} valuations"
-            raise UndecidedError(str(self.program.scope.tokens.error(e.at, cause)))
+            raise UndecidedError(str(self.program.front_end.error(e.at, cause)))
         for place in read:
             (low, high), middle = box[place], sum(box[place]) // 2
             if low < high:
@@ -100,16 +100,15 @@ class Translation:
         solver = StateSolver(program.variables, deadline)
         init = program.labels["init"]
         if not solver.possible(self.total(init, deadline)):
-            raise program.scope.tokens.error(init.at, "no state satisfies the init block")
+            raise program.front_end.error(init.at, "no state satisfies the init block")
         solver.assume(safe)
-        choices = self._limited(choice for group in program.groups for choice in self._choices(group, solver))
+        choices = self._limited(choice for action in program.actions for choice in self._choices(action, solver))
         if program.is_chain:
             choices = self._limited(_mixtures(choices, solver))
-        if solver.possible(stuck := ~any_of(map(self._enabled, program.groups))):
+        if solver.possible(stuck := ~any_of(map(self._enabled, program.actions))):
             choices.append(Choice(DEADLOCK, stuck, (self._branch([]),)))
-        faults = any_of([FALSE if goal is None else self.fails(goal), *map(self._fault, program.groups)])
-        commands = [command for group in program.groups for part in group.parts for command in part]
-        weights = tuple(self.value(update.probability) for command in commands for update in command.updates)
+        faults = any_of([FALSE if goal is None else self.fails(goal), *map(self._fault, program.actions)])
+        weights = tuple(self.value(update.probability) for command in program.commands for update in command.updates)
         fault = self.fails(unsafe) | (safe & faults)
         return SymbolicModel(program.variables, self.value(init), ~safe, fault, tuple(choices), weights)
 
@@ -127,12 +126,12 @@ class Translation:
                 f"{MAX_BRANCHES:,} branches"
             )
 
-    def _enabled(self, group: Group) -> Term:
-        return all_of(any_of(self.value(command.guard) for command in part) for part in group.parts)
+    def _enabled(self, action: Action) -> Term:
+        return all_of(any_of(self.value(command.guard) for command in part) for part in action.parts)
 
-    def _choices(self, group: Group, solver: StateSolver) -> Iterator[Choice]:
+    def _choices(self, action: Action, solver: StateSolver) -> Iterator[Choice]:
         picks: list[tuple[tuple[Command, ...], Term]] = [((), TRUE)]
-        for part in group.parts:
+        for part in action.parts:
             self._check_branches(len(picks) * len(part))
             picks = [((*taken, c), guard & self.value(c.guard)) for taken, guard in picks for c in part]
             picks = [(taken, guard) for taken, guard in picks if solver.possible(guard)]
@@ -140,14 +139,14 @@ class Translation:
             self._check_branches(prod(len(command.updates) for command in commands))
             made = dict.fromkeys(map(self._branch, product(*[command.updates for command in commands])))
             branches = tuple(branch for branch in made if branch.possible is not FALSE)
-            others = (c for part, taken in zip(group.parts, commands, strict=True) for c in part if c is not taken)
+            others = (c for part, taken in zip(action.parts, commands, strict=True) for c in part if c is not taken)
             shared = any_of(self.value(command.guard) for command in others)
-            if not solver.possible(guard & shared):
-                yield Choice(choice_name(group, commands, False), guard, branches)
+            if not solver.possible(guard & shared):  # no other choice of this action is ever offered with it
+                yield Choice(action.name, guard, branches)
                 continue
             if solver.possible(guard & ~shared):
-                yield Choice(choice_name(group, commands, False), guard & ~shared, branches)
-            yield Choice(choice_name(group, commands, True), guard & shared, branches)
+                yield Choice(action.name, guard & ~shared, branches)
+            yield Choice(choice_name(action.name, commands), guard & shared, branches)
 
     def _branch(self, updates: Sequence[Update]) -> Branch:
         values = [var(place) for place in range(len(self.program.variables))]
@@ -160,11 +159,11 @@ class Translation:
     def _positive(self, update: Update) -> Term:
         return make("<", _ZERO, self.value(update.probability))
 
-    def _fault(self, group: Group) -> Term:
+    def _fault(self, action: Action) -> Term:
         """Every guard is evaluated, but only the updates of commands that take part in a choice."""
-        commands = [command for part in group.parts for command in part]
+        commands = [command for part in action.parts for command in part]
         inner = any_of(self.value(command.guard) & self._command_fault(command) for command in commands)
-        return any_of(self.fails(command.guard) for command in commands) | (self._enabled(group) & inner)
+        return any_of(self.fails(command.guard) for command in commands) | (self._enabled(action) & inner)
 
     def _command_fault(self, command: Command) -> Term:
         weights, slack = [self.value(update.probability) for update in command.updates], Fraction(ROW_TOLERANCE)
@@ -181,10 +180,6 @@ class Translation:
 
 def _is_small_power(e: Expression) -> bool:
     return e.operands[1].op == "const" and e.operands[1].value in range(1, 9)
-
-
-def _power(base: Term, exponent: int) -> Term:
-    return reduce(lambda a, b: make("*", a, b), [base] * exponent)
 
 
 def _mixtures(choices: list[Choice], solver: StateSolver) -> Iterator[Choice]:

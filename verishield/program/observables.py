@@ -1,4 +1,4 @@
-"""What the agent of a PRISM `pomdp` sees: in each state, the values of the observables."""
+"""What the agent of a partially observable program sees: in each state, the values of the observables."""
 
 from dataclasses import fields, replace
 from typing import cast
@@ -6,17 +6,15 @@ from typing import cast
 import numpy as np
 
 from verishield.errors import InputError
-from verishield.formats.prism.arithmetic import INT_MAX, INT_MIN
-from verishield.formats.prism.expressions import BOOL, Expression, as_double
-from verishield.formats.prism.program import Program
-from verishield.formats.prism.runtime import evaluate_in
-from verishield.formats.prism.syntax import deep_recursion
 from verishield.model.arrays import Ints, code_type, owners
 from verishield.model.layout import Layout
 from verishield.model.mdp import MDP
 from verishield.model.names import some
 from verishield.model.pomdp import POMDP, Emissions, observed
 from verishield.model.valuations import Valuations, pack_variables, word_count
+from verishield.program.commands import Program
+from verishield.program.expressions import BOOL, Expression, as_double
+from verishield.program.runtime import evaluate_in
 from verishield.resources.limits import Limits
 
 UNLABELLED = "[]"
@@ -26,10 +24,7 @@ UNLABELLED = "[]"
 def observed_program(program: Program, mdp: MDP, limits: Limits) -> POMDP:
     """The POMDP of a program, given its fully observed model. States that look alike must offer the same actions."""
     observables, states = program.observables or {}, cast(Valuations, mdp.layout.states)
-    spans = [
-        (name, max(e.span[0], INT_MIN), min(e.span[1], INT_MAX), e.type == BOOL) for name, e in observables.items()
-    ]
-    variables = pack_variables(spans)
+    variables = pack_variables([(name, *e.span, e.type == BOOL) for name, e in observables.items()])
     words = np.zeros((mdp.states, word_count(variables)), np.int64)
     for variable, expression in zip(variables, observables.values(), strict=True):
         words[:, variable.word] |= (_values(program, expression, states, limits) - variable.low) << variable.shift
@@ -37,7 +32,7 @@ def observed_program(program: Program, mdp: MDP, limits: Limits) -> POMDP:
         words[:, 0] if words.shape[1] == 1 else words, return_index=True, return_inverse=True, axis=0
     )
     names, every = Valuations(variables, words[example]), np.arange(len(example))
-    mdp = replace(MDP(*(getattr(mdp, field.name) for field in fields(MDP))), layout=_by_label(mdp.layout))
+    mdp = replace(MDP(*(getattr(mdp, field.name) for field in fields(MDP))), layout=_by_label(program, mdp.layout))
     _require_same_actions(mdp, seen, names)
     table = Emissions(names, len(every), len(every), every, every, np.ones(len(every)))
     return observed(mdp, table, seen[mdp.target], seen[mdp.initial])
@@ -46,14 +41,14 @@ def observed_program(program: Program, mdp: MDP, limits: Limits) -> POMDP:
 def _values(program: Program, expression: Expression, states: Valuations, limits: Limits) -> Ints:
     if expression.op == "var":
         return states.column(program.variables[int(expression.value)], np.arange(len(states.words)))
-    with deep_recursion():
-        asked = expression if expression.type == BOOL else as_double(expression)
-        return evaluate_in(program, asked, states.words, limits).astype(np.int64)
+    asked = expression if expression.type == BOOL else as_double(expression)
+    return evaluate_in(program, asked, states.words, limits).astype(np.int64)
 
 
-def _by_label(layout: Layout) -> Layout:
-    """An unlabelled command is named as `module.3`, and no label has a dot."""
-    bare = np.array(["." in str(name) and "@" not in str(name) for name in layout.actions])[layout.action]
+def _by_label(program: Program, layout: Layout) -> Layout:
+    """The layout in which a state's only unlabelled choice is named UNLABELLED."""
+    unlabelled = {action.name for action in program.actions if not action.label}
+    bare = np.array([name in unlabelled for name in layout.actions])[layout.action]
     state = owners(layout.choice_start)
     alone = bare & (np.bincount(state[bare], minlength=len(layout.terminal)) == 1)[state]
     if not alone.any():

@@ -5,12 +5,12 @@ from math import prod
 import numpy as np
 
 from verishield.errors import UndecidedError
-from verishield.formats.prism.expressions import Expression, conjuncts, span_within, variables_in
-from verishield.formats.prism.program import Program
-from verishield.formats.prism.runtime import evaluate_in
 from verishield.model.arrays import Ints
 from verishield.model.operators import Span
 from verishield.model.valuations import Variable, word_count
+from verishield.program.commands import Program
+from verishield.program.expressions import Expression, conjuncts, span_within, variables_in
+from verishield.program.runtime import evaluate_in
 from verishield.resources import progress
 from verishield.resources.limits import Limits
 
@@ -45,7 +45,7 @@ def initial_states(program: Program, limits: Limits) -> Ints:
             count, waiting, waiting_count = count + len(found[-1]), [], 0
         if not stack:
             if not count:
-                raise program.scope.tokens.error(condition.at, "no state satisfies the init block")
+                raise program.front_end.error(condition.at, "no state satisfies the init block")
             return np.concatenate(found)
         progress.report("Searching for initial states", step)
     raise UndecidedError(f"{program.source}: listing the init block takes more than the limit of {MAX_BOXES:,} steps")

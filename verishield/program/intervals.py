@@ -1,6 +1,6 @@
-"""The intervals of a PRISM model. The search works with their highs, and its terms remember how each was made.
+"""The intervals of a program. The search works with their highs, and its terms remember how each was made.
 
-As in PRISM, commands that synchronise multiply their intervals, and updates with one outcome add them.
+Commands that synchronise multiply their intervals, and updates with one outcome add them.
 """
 
 from collections.abc import Sequence
@@ -8,12 +8,12 @@ from fractions import Fraction
 
 import numpy as np
 
-from verishield.formats.prism import machine as vm
-from verishield.formats.prism.runtime import Runtime
 from verishield.model.arrays import Ints, owners
 from verishield.model.intervals import with_intervals
 from verishield.model.mdp import MDP
 from verishield.model.rationals import Rationals
+from verishield.program import machine as vm
+from verishield.program.runtime import Runtime
 
 
 def with_term_intervals(mdp: MDP, runtime: Runtime, terms: Ints, code: Ints, mixed: Sequence[int]) -> MDP:

@@ -6,15 +6,6 @@ from functools import partial
 import numpy as np
 
 from verishield.errors import InputError, UndecidedError
-from verishield.formats.prism import machine as vm
-from verishield.formats.prism import search
-from verishield.formats.prism.commands import CompiledCommands
-from verishield.formats.prism.expressions import Expression
-from verishield.formats.prism.initial import initial_states
-from verishield.formats.prism.intervals import with_term_intervals
-from verishield.formats.prism.program import Program
-from verishield.formats.prism.rewards import branch_rewards
-from verishield.formats.prism.runtime import Runtime
 from verishield.model.arrays import Ints, code_type
 from verishield.model.assembly import bad_sum
 from verishield.model.intervals import no_distribution
@@ -22,11 +13,21 @@ from verishield.model.layout import Layout
 from verishield.model.mdp import MDP, Specification
 from verishield.model.rationals import nearest_double
 from verishield.model.valuations import Valuations
+from verishield.program import machine as vm
+from verishield.program import search
+from verishield.program.commands import Program, choice_name
+from verishield.program.expressions import Expression
+from verishield.program.initial import initial_states
+from verishield.program.intervals import with_term_intervals
+from verishield.program.rewards import branch_rewards
+from verishield.program.runtime import Runtime
+from verishield.program.tables import CompiledCommands
 from verishield.resources import progress
 from verishield.resources.limits import Limits
 
 MAX_BRANCHES = 1 << 24
 """The most branches that the choices of one state may have together, before repeated successors are merged."""
+_ROOM = 1 << 16
 
 
 class _Column:
@@ -45,7 +46,7 @@ class _Column:
 
 
 class Explorer:
-    """Explores from the initial states, and stops at unsafe ones."""
+    """Explores breadth first from the initial states. An unsafe state is made absorbing."""
 
     def __init__(self, program: Program, unsafe: Expression | None, goal: Expression | None, limits: Limits) -> None:
         self.program, self.limits = program, limits
@@ -55,14 +56,12 @@ class Explorer:
         self.initial_count, self.words = initial.shape
         self.counts = np.zeros(search.COUNT_CELLS, np.int64)
         self.counts[[search.FOUND, search.STAMP]] = len(initial), 1
-        enabled, picks = (
-            np.zeros(len(self.compiled.commands), np.int64),
-            np.zeros(3 * len(self.compiled.commands), np.int64),
-        )
+        commands = len(self.compiled.commands)
+        enabled, picks = np.zeros(commands, np.int64), np.zeros(3 * commands, np.int64)
         weights = np.zeros(2 * self.compiled.most_updates, np.int64)
         self.search = search.Search(self.counts, initial.ravel(), 0, None, 255, enabled, picks, weights)
         self._grow_states()
-        self.output = self._new_output(1 << 16)
+        self.output = self._new_output(_ROOM)
         self.flags, self.action, self.weight = _Column(np.uint8), _Column(np.uint8), _Column(np.uint8)
         self.choice_start, self.branch_start = _Column(np.int32, (0,)), _Column(np.int32, (0,))
         self.target = _Column(np.int32)
@@ -89,7 +88,7 @@ class Explorer:
             most = min(max(int(counts[search.EXPANDED]), 64), 1 << 14)
             steps = 500 + steps_per_state * (int(counts[search.FOUND]) - self._charged)
             self._charged = int(counts[search.FOUND])
-            stop = self.runtime.answering(
+            stop = self.runtime.resuming(
                 search.advance.bound(steps, self.runtime.machine, tables, self.search, self.output, most)
             )
             if stop == search.NO_ROOM_FOR_STATES:
@@ -122,13 +121,10 @@ class Explorer:
         self.counts[search.INDEXED] = 0
 
     def _new_output(self, room: int) -> search.Output:
+        source = self.program.source
         if room > MAX_BRANCHES:
-            raise UndecidedError(
-                f"{self.program.source}: one state has more than the limit of {MAX_BRANCHES:,} branches"
-            )
-        self.limits.check_memory(
-            f"{self.program.source}: the branches of one state", room * (44 + 8 * self.words) * (room > 1 << 16)
-        )
+            raise UndecidedError(f"{source}: one state has more than the limit of {MAX_BRANCHES:,} branches")
+        self.limits.check_memory(f"{source}: the branches of one state", room * (44 + 8 * self.words) * (room > _ROOM))
         rows = [np.empty(room, np.int32) for _ in range(5)]
         scratch = np.empty(room * self.words, np.int64), np.empty(room, np.int64), np.zeros(2 * room, np.int64)
         return search.Output._make([room, np.empty(room, np.uint8), *rows, *scratch])
@@ -169,9 +165,9 @@ class Explorer:
             commands = []
             while terms[choice, vm.OP] == vm.WITH_COMMAND:
                 choice, command = terms[choice, [vm.LEFT, vm.RIGHT]].tolist()
-                commands.append(self.compiled.commands[command].name)
+                commands.append(self.compiled.commands[command])
             name, label = self.compiled.actions[choice]
-            names.append(f"{name}@{'+'.join(reversed(commands))}" if commands else name)
+            names.append(choice_name(name, commands[::-1]))
             labels.append(label)
         return "&".join(names), labels
 
@@ -192,7 +188,7 @@ class Explorer:
         weight = _renumbered(self.weight.array(), renumber)
         flags, branch_start = self.flags.array(), self.branch_start.array()
         layout = Layout(states, tuple(labels), self.choice_start.array(), action, flags >= search.IS_TERMINAL)
-        rewards = partial(branch_rewards, self.program, states, layout, list(labels.values()), branch_start)
+        rewards = partial(branch_rewards, self.program, layout, list(labels.values()), branch_start)
         mdp = MDP(
             specification,
             layout,

@@ -1,4 +1,4 @@
-"""A PRISM program behind a model: it is listed in stages, turned into formulas, or stepped one state at a time."""
+"""The program behind a model: it is listed in stages, turned into formulas, or stepped one state at a time."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from verishield.errors import InputError, VerishieldError
-from verishield.formats.prism.explorer import Explorer
-from verishield.formats.prism.program import Program
-from verishield.formats.prism.runtime import evaluate_in
-from verishield.formats.prism.syntax import deep_recursion
+from verishield.errors import InputError, UndecidedError, VerishieldError
 from verishield.model.mdp import MDP, Specification
 from verishield.model.names import idle
+from verishield.model.pomdp import POMDP
+from verishield.model.programs import GLANCE, PROBE, ProgramMDP
 from verishield.model.valuations import Valuations
+from verishield.program.commands import Program
+from verishield.program.explorer import Explorer
+from verishield.program.expressions import constant, deep_recursion
+from verishield.program.runtime import evaluate_in
 from verishield.resources.deadline import Deadline
 from verishield.resources.limits import Limits
 
@@ -24,22 +26,39 @@ if TYPE_CHECKING:
     from verishield.model.terms import State, Term
 
 
-class PrismSource:
+def model_of(
+    program: Program, specification: Specification, limits: Limits, added: str | None = None, lazy: bool = False
+) -> MDP | POMDP:
+    """A program's model. `added` is what the user named unsafe, if the program has hazards of its own besides.
+
+    A small model is listed now, so its errors are raised now. Of a large one, the rest is listed on first use,
+    unless limits were set: those are applied now. With `lazy`, nothing is listed.
+    """
+    source = ProgramSource(program, specification, limits, added)
+    mdp = ProgramMDP.unlisted(source, specification, tuple(program.labels))
+    if program.observables is not None:
+        from verishield.program.observables import observed_program
+
+        return observed_program(program, mdp, limits)
+    if program.has_intervals:
+        return replace(mdp)  # a listed copy, since formulas do not describe intervals
+    if not lazy and limits != Limits():
+        mdp.list_states()
+    elif not lazy:
+        with suppress(UndecidedError):  # it is raised again by whatever needs the list
+            if not mdp.is_vast(GLANCE):
+                mdp.list_states(PROBE)
+    return mdp
+
+
+class ProgramSource:
     """The `Source` of a `ProgramMDP`."""
 
     def __init__(self, program: Program, specification: Specification, limits: Limits, added: str | None) -> None:
-        self.added = added
-        self.program, self.variables, self.specification, self.limits = (
-            program,
-            program.variables,
-            specification,
-            limits,
-        )
-        with deep_recursion():
-            self.unsafe, self.goal = (
-                None if text is None else program.question(role, text)
-                for role, text in (("--unsafe", specification.unsafe), ("--goal", specification.goal))
-            )
+        self.program, self.specification, self.limits, self.added = program, specification, limits, added
+        self.variables, self._read = program.variables, program.front_end.condition
+        self.unsafe = None if specification.unsafe is None else self._read("--unsafe", specification.unsafe)
+        self.goal = None if specification.goal is None else self._read("--goal", specification.goal)
         self._explorer: Explorer | None = None
         self._failure: VerishieldError | None = None
         self._symbolic: SymbolicModel | None = None
@@ -68,8 +87,8 @@ class PrismSource:
         """The model, with a note if what the user added to the label holds in none of its unsafe states."""
         if self.added is not None and mdp.unsafe.any():
             words = cast(Valuations, mdp.layout.states).words[mdp.unsafe]
-            with deep_recursion(), suppress(InputError):  # it need have no value where the label holds
-                if not evaluate_in(self.program, self.program.question("--unsafe", self.added), words, Limits()).any():
+            with suppress(InputError):  # it need have no value where the label holds
+                if not evaluate_in(self.program, self._read("--unsafe", self.added), words, Limits()).any():
                     return replace(mdp, notes=idle(self.added))
         return mdp
 
@@ -88,24 +107,24 @@ class PrismSource:
 
     def symbolic(self, deadline: Deadline) -> "SymbolicModel":
         """It is translated once."""
-        from verishield.formats.prism.translation import Translation
+        from verishield.program.translation import Translation
 
         if self._symbolic is None:
             with deep_recursion():
-                unsafe = self.unsafe or self.program.question("--unsafe", "false")
+                unsafe = self.unsafe or constant(False, None)
                 self._symbolic = Translation(self.program).model(unsafe, self.goal, deadline)
         return self._symbolic
 
     def condition(self, role: str, text: str, deadline: Deadline) -> "Term":
-        """Labels and formulas may be used."""
-        from verishield.formats.prism.translation import Translation
+        """The front end reads the text."""
+        from verishield.program.translation import Translation
 
         with deep_recursion():
-            return Translation(self.program).total(self.program.question(role, text), deadline)
+            return Translation(self.program).total(self._read(role, text), deadline)
 
     def choices(self, state: "State") -> "dict[str, dict[State, Fraction]]":
         """Nothing is listed for this, and no solver is asked."""
-        from verishield.formats.prism.stepping import Stepper
+        from verishield.program.stepping import Stepper
 
         with deep_recursion():
             return Stepper(self.program, state).choices(self.unsafe, self.goal)

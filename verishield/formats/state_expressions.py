@@ -1,8 +1,7 @@
-"""PRISM expressions about the states of a model that is already built, whatever its source."""
+"""State predicates and other expressions, in PRISM's notation, over a model that is already built from any source."""
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,25 +10,26 @@ from numpy.typing import NDArray
 from verishield.errors import InputError
 from verishield.formats.cautions import unmatched, warn
 from verishield.formats.masks import as_mask, entry, flagged, refuse_bits, settled
-from verishield.formats.prism.arithmetic import INT_MAX
-from verishield.formats.prism.expressions import BOOL, INT, Expression, variables_in
-from verishield.formats.prism.program import Program, read_program
-from verishield.formats.prism.runtime import evaluate_in
-from verishield.formats.prism.tokens import Tokens
+from verishield.formats.prism.scope import Scope
+from verishield.formats.prism.tokens import split
 from verishield.formats.selection import States
-from verishield.model.arrays import Ints, Mask
+from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP
 from verishield.model.names import HIDDEN, HIDDEN_END, HIDDEN_GOAL, Listed, Numbered, from_plain, some
 from verishield.model.valuations import Valuations, pack_variables, word_count
+from verishield.program.arithmetic import INT_MAX
+from verishield.program.commands import StateSpace
+from verishield.program.expressions import BOOL, Expression, variables_in
+from verishield.program.runtime import evaluate_in
 from verishield.resources.limits import Limits
 
 
-class Questions:
-    """The names that one text may use. Call this under `deep_recursion`.
+class StateExpressions:
+    """Gives the expressions in one text a scope, and evaluates them in every state of a model.
 
-    A PRISM model has its own. Any other has the labels "unsafe", "goal", "terminal" and "init", a label for each
-    state, its file's labels and variables, and the variable `s` if its states are numbers. Those labels, and the
-    user's `labels`, become new variables.
+    A program has its own names. Any other model has the labels "unsafe", "goal", "terminal" and "init", a label for
+    each state, its file's labels and variables, and the variable `s` if its states are numbers. Those labels, and the
+    user's `labels`, become further variables.
     """
 
     def __init__(self, mdp: MDP, role: str, text: str, labels: Mapping[str, States] | None = None) -> None:
@@ -38,31 +38,38 @@ class Questions:
         masks = {name: select(mdp, f"the label {name}", states, self.notes.append) for name, states in given}
         self.named = dict(masks)
         self._unknown |= dict.fromkeys(masks, self._lost_end())
-        if mdp.program is not None and isinstance(mdp.layout.states, Valuations):
-            self.program: Program = mdp.program()
-            self.words = mdp.layout.states.words
+        names, self._role, self._text = mdp.layout.states, role, text
+        if mdp.program is not None and isinstance(names, Valuations):
+            program = mdp.program()
+            source, scope, own = program.source, program.front_end, dict(program.labels)
         else:
-            tokens = Tokens()
-            tokens.add(role, text)
-            names = mdp.layout.states
-            self.program, self.words = (
-                _declaring(role, names) if isinstance(names, Valuations) else self._numbers(role, "s" in tokens.items)
-            )
-            masks = self._labels(role, [token for token in tokens.items if token.strip('"') not in masks]) | masks
-        self.scope = self.program.scope
-        self._add(masks)
+            source, scope, own, tokens = role, None, {}, split(text)
+            names = names if isinstance(names, Valuations) else self._numbers("s" in tokens)
+            masks = self._labels(role, [token for token in tokens if token.strip('"') not in masks]) | masks
+        scope = scope if isinstance(scope, Scope) else Scope.over(source, names.variables)
+        self._states = _with_flags(names, masks)
+        flags = {
+            name: Expression("var", BOOL, None, (), (0, 1), n) for n, name in enumerate(masks, len(names.variables))
+        }
+        self.scope = scope.with_labels(own | flags)
 
     def values(self, expression: Expression) -> NDArray[Any]:
         """The value in each state."""
-        values = evaluate_in(self.program, expression, self.words, Limits())
+        space = StateSpace(self.scope.source, self.scope, self._states.variables)
+        values = evaluate_in(space, expression, self._states.words, Limits())
         return values > 0 if expression.type == BOOL else values
 
     def holds(self, expression: Expression, at: int) -> Mask:
-        """Where a condition holds. It is refused if the model does not know that for every safe state."""
+        """Where a predicate holds. It is refused if the model does not know that for every safe state."""
         for number in variables_in(expression):
-            if cause := self._unknown.get(self.program.variables[number].name):
-                raise self.scope.tokens.error(at, cause)
+            if cause := self._unknown.get(self._states.variables[number].name):
+                raise self.scope.error(at, cause)
         return self.values(expression)
+
+    def where(self) -> Mask:
+        """Where the whole text holds."""
+        at = self.scope.tokens.add(self._role, self._text)
+        return self.holds(self.scope.condition(self._role, self._text), at)
 
     def _lost_end(self) -> str:
         """Why nothing can be asked about which state an episode ends in, if that is so."""
@@ -74,8 +81,8 @@ class Questions:
             'use only "goal", "terminal" and "unsafe", or give each ending a terminal state of its own'
         )
 
-    def _numbers(self, role: str, wanted: bool) -> tuple[Program, Ints]:
-        """A program whose one variable is `s`, if the states are numbers, and the states in its terms."""
+    def _numbers(self, wanted: bool) -> Valuations:
+        """The states as values of `s`, if that is wanted and they are numbers, and otherwise of no variable."""
         names, count = self.mdp.layout.states, self.mdp.states
         numbers: NDArray[Any] = np.arange(count, dtype=np.int64)
         if wanted and not isinstance(names, Numbered):
@@ -83,9 +90,9 @@ class Questions:
             wanted = all(text.isascii() and text.isdecimal() and len(text) < len(str(INT_MAX)) for text in texts)
             numbers = np.array(texts, np.int64) if wanted else numbers
         if not wanted:
-            return read_program(role, "module states endmodule", {}), np.zeros((count, 1), np.int64)
+            return Valuations((), np.zeros((count, 1), np.int64))
         self._unknown["s"] = self._lost_end()
-        return read_program(role, f"module states s : [0..{numbers.max()}]; endmodule", {}), numbers[:, None]
+        return Valuations(pack_variables([("s", 0, int(numbers.max()), False)]), numbers[:, None])
 
     def _labels(self, place: str, tokens: list[str]) -> dict[str, Mask]:
         """The built-in labels, and those states that the tokens name."""
@@ -116,27 +123,16 @@ class Questions:
                 masks[name], self._unknown[name] = index == state, self._lost_end()
         return masks
 
-    def _add(self, masks: Mapping[str, Mask]) -> None:
-        """Give each label a Boolean variable."""
-        old = self.program.variables
-        variables = pack_variables([*(v[:4] for v in old), *((name, 0, 1, True) for name in masks)])
-        if masks:
-            self.words = np.pad(self.words, [(0, 0), (0, word_count(variables) - self.words.shape[1])])
-        labels = dict(self.program.labels) if self.mdp.program else {}
-        for number, (name, mask) in enumerate(masks.items(), len(old)):
-            self.words[:, variables[number].word] |= mask.astype(np.int64) << variables[number].shift
-            labels[name] = Expression("var", BOOL, 0, (), (0, 1), number)
-        self.program = replace(self.program, variables=variables, labels=labels)
-        self.scope.labels = labels
 
-
-def _declaring(role: str, names: Valuations) -> tuple[Program, Ints]:
-    """A program that has just these variables, and the states in its terms. A file's names never become code."""
-    program = read_program(role, "module states endmodule", {})
-    for number, v in enumerate(names.variables):
-        if v.name.isidentifier() and v.name not in ("true", "false"):
-            program.scope.known[v.name] = Expression("var", BOOL if v.boolean else INT, 0, (), (v.low, v.high), number)
-    return replace(program, variables=names.variables), names.words
+def _with_flags(states: Valuations, masks: Mapping[str, Mask]) -> Valuations:
+    """The states with a further Boolean variable for each mask."""
+    if not masks:
+        return states
+    variables = pack_variables([*(v[:4] for v in states.variables), *((name, 0, 1, True) for name in masks)])
+    words = np.pad(states.words, [(0, 0), (0, word_count(variables) - states.words.shape[1])])
+    for flag, mask in zip(variables[len(states.variables) :], masks.values(), strict=True):
+        words[:, flag.word] |= mask.astype(np.int64) << flag.shift
+    return Valuations(variables, words)
 
 
 def select(mdp: MDP, role: str, given: States, note: Callable[[str], None] = warn) -> Mask:
@@ -149,9 +145,7 @@ def select(mdp: MDP, role: str, given: States, note: Callable[[str], None] = war
         with suppress(InputError):
             if mdp.program is None and (state := names.find(given)) is not None:
                 return np.equal(every, state)
-        questions = Questions(mdp, role, given)
-        at = questions.scope.tokens.add(role, given)
-        return questions.holds(questions.program.question(role, given), at)
+        return StateExpressions(mdp, role, given).where()
     if callable(given):
         return np.array([(name := names[state]) not in HIDDEN and bool(given(name)) for state in range(mdp.states)])
     example, items = names[0], settled(role, given)

@@ -1,19 +1,22 @@
-"""Compiles a program's commands into the tables that the search reads."""
+"""Compiles a program's commands into the tables that the search reads.
+
+A *filter* is a bitmap index on one variable: for each of its values, the commands whose guards that value permits.
+"""
 
 from collections.abc import Iterator
 from fractions import Fraction
 
 import numpy as np
 
-from verishield.formats.prism import search
-from verishield.formats.prism.bytecode import Bytecode
-from verishield.formats.prism.expressions import Expression, conjuncts, junction
-from verishield.formats.prism.program import Command, Group, Program, Update
 from verishield.model.arrays import Ints
 from verishield.model.mdp import ROW_TOLERANCE
 from verishield.model.names import DEADLOCK, STAY
 from verishield.model.rationals import nearest_double
 from verishield.model.valuations import WORD_BITS, Variable, word_count
+from verishield.program import search
+from verishield.program.bytecode import Bytecode
+from verishield.program.commands import Action, Command, Program, Update
+from verishield.program.expressions import Expression, conjuncts, junction
 
 FILTER_BITS = 1 << 28
 """The most bits in one variable's filter: its values times the commands."""
@@ -28,14 +31,14 @@ class CompiledCommands:
     def __init__(self, program: Program, unsafe: Expression | None, goal: Expression | None) -> None:
         self.bytecode = Bytecode(program)
         self.variables = program.variables
-        self.commands = [command for group in program.groups for part in group.parts for command in part]
+        self.commands = program.commands
         self.actions: dict[int, tuple[str, str | None]] = {}
         """For each term that names an action: the name, and the label that rewards go by."""
         self._filters: dict[int, list[tuple[int, int]]] = {}
         self._updates: list[int] = []
         self._bits: list[int] = []
         self._number = 0
-        rows = [row for group in program.groups for row in self._group(group)]
+        rows = [row for action in program.actions for row in self._commands_of(action)]
         mask_words = len(rows) // search.COMMAND_BITS + 1
         filtered, filters = self._filter_tables(mask_words)
         self.tables = search.Commands(
@@ -60,16 +63,16 @@ class CompiledCommands:
         self.actions[term] = name, label
         return term
 
-    def _group(self, group: Group) -> Iterator[tuple[int, ...]]:
-        action = self._action(group.label or group.parts[0][0].name, group.label)
-        for part, commands in enumerate(group.parts):
+    def _commands_of(self, action: Action) -> Iterator[tuple[int, ...]]:
+        term = self._action(action.name, action.label)
+        for part, commands in enumerate(action.parts):
             for command in commands:
                 guard = self._residual_guard(command.guard)
                 address = -1 if guard.op == "const" and guard.value else self.bytecode.function(guard)
                 first = len(self._updates) // 2
                 checked = self._add_updates(command)
                 end = len(self._updates) // 2
-                yield action, part, len(group.parts), address, guard.fallible, first, end, checked
+                yield term, part, len(action.parts), address, guard.fallible, first, end, checked
                 self._number += 1
 
     def _residual_guard(self, guard: Expression) -> Expression:
@@ -182,6 +185,7 @@ def _count(variable: Variable) -> int:
 
 
 def _lowest_bit_table() -> list[int]:
+    """The position of a single bit, indexed by the top six bits of its product with a de Bruijn sequence."""
     table = [0] * 64
     for bit in range(search.COMMAND_BITS):
         table[((search.DE_BRUIJN << bit) >> 57) & 63] = bit

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 from verishield.errors import UndecidedError
-from verishield.formats.prism import machine as vm
-from verishield.formats.prism.expressions import BOOL, DOUBLE, INT, Expression
-from verishield.formats.prism.program import Assignment, Program
 from verishield.model.valuations import word_count
+from verishield.program import machine as vm
+from verishield.program.commands import Assignment, StateSpace
+from verishield.program.expressions import BOOL, DOUBLE, INT, Expression, Place
 
 MAX_OPERATORS = 10_000_000
 """The most operators in a whole program, with its formulas written out."""
@@ -22,10 +22,10 @@ Jumps = list[int]
 class Bytecode:
     """Code for any number of expressions, with the first values of its registers and its constant terms."""
 
-    def __init__(self, program: Program) -> None:
-        self.program = program
+    def __init__(self, space: StateSpace) -> None:
+        self.space = space
         self.code: list[int] = []
-        self.registers = [0] * (len(program.variables) + word_count(program.variables))
+        self.registers = [0] * (len(space.variables) + word_count(space.variables))
         self.given: list[Fraction] = []
         self.sites: dict[int, Expression | Assignment] = {}
         """What the instruction at an address does, for those that can fail."""
@@ -58,7 +58,7 @@ class Bytecode:
             self._emit(vm.RETURN, self._value(expression))
         return address
 
-    def interval(self, low: Expression, high: Expression, at: int) -> int:
+    def interval(self, low: Expression, high: Expression, at: Place) -> int:
         """The address of code that returns the term for an interval."""
         address, site = self._begin([low, high]), Expression("interval", DOUBLE, at, (low, high), high.span)
         self._emit(vm.RETURN, self._compute(site, vm.INTERVAL, self._value(low), self._value(high)))
@@ -68,7 +68,7 @@ class Bytecode:
         """The address of code that checks and PUTs the new value of each variable."""
         address = self._begin([assignment.value for assignment in assignments])
         for assignment in assignments:
-            highest = self._constant(self.program.variables[assignment.variable].high)
+            highest = self._constant(self.space.variables[assignment.variable].high)
             self.sites[self._emit(vm.PUT, self._value(assignment.value), highest, assignment.variable)] = assignment
         self._emit(vm.RETURN, self._constant(0))
         return address
@@ -77,7 +77,7 @@ class Bytecode:
         self._operators += sum(expression.size for expression in expressions)
         if self._operators > MAX_OPERATORS:
             limit = f"with formulas written out, the model is past the limit of {MAX_OPERATORS:,} operators"
-            raise UndecidedError(f"{self.program.source}: {limit}")
+            raise UndecidedError(f"{self.space.source}: {limit}")
         return len(self.code)
 
     def _emit(self, op: int, left: int = 0, right: int = 0, target: int = 0) -> int:
