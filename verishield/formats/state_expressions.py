@@ -39,19 +39,18 @@ class StateExpressions:
         self.named = dict(masks)
         self._unknown |= dict.fromkeys(masks, self._lost_end())
         names, self._role, self._text = mdp.layout.states, role, text
-        if mdp.program is not None and isinstance(names, Valuations):
-            program = mdp.program()
-            source, scope, own = program.source, program.front_end, dict(program.labels)
-        else:
-            source, scope, own, tokens = role, None, {}, split(text)
-            names = names if isinstance(names, Valuations) else self._numbers("s" in tokens)
-            masks = self._labels(role, [token for token in tokens if token.strip('"') not in masks]) | masks
-        scope = scope if isinstance(scope, Scope) else Scope.over(source, names.variables)
-        self._states = _with_flags(names, masks)
-        flags = {
-            name: Expression("var", BOOL, None, (), (0, 1), n) for n, name in enumerate(masks, len(names.variables))
-        }
-        self.scope = scope.with_labels(own | flags)
+        program = mdp.program() if mdp.program is not None and isinstance(names, Valuations) else None
+        names = names if isinstance(names, Valuations) else self._numbers("s" in split(text))
+        scope, own = Scope.over(role, names.variables), {}
+        if program is None:
+            masks = self._labels(role, [token for token in split(text) if token.strip('"') not in masks]) | masks
+        elif isinstance(program.front_end, Scope):
+            scope, own = program.front_end, program.labels
+        else:  # only the front end of another language can say where one of its labels fails
+            masks = {n: evaluate_in(program, e, names.words, Limits()) > 0 for n, e in program.labels.items()} | masks
+        self._states, first = _with_flags(names, masks), len(names.variables)
+        flags = {name: Expression("var", BOOL, None, (), (0, 1), number) for number, name in enumerate(masks, first)}
+        self.scope = scope.with_labels({**own, **flags})
 
     def values(self, expression: Expression) -> NDArray[Any]:
         """The value in each state."""

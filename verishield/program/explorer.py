@@ -67,12 +67,6 @@ class Explorer:
         self.target = _Column(np.int32)
         self._charged = 0
 
-    def explore(self, specification: Specification) -> MDP:
-        """The model."""
-        self.advance(float("inf"))
-        self._collect()
-        return self._model(specification)
-
     def states(self) -> Valuations:
         """The states found so far."""
         found = int(self.counts[search.FOUND])
@@ -171,7 +165,9 @@ class Explorer:
             labels.append(label)
         return "&".join(names), labels
 
-    def _model(self, specification: Specification) -> MDP:
+    def model(self, specification: Specification) -> MDP:
+        """The model, once the search is over."""
+        self._collect()
         states = self.states()
         del self.search, self.output
         terms = self.runtime.terms

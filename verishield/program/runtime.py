@@ -73,18 +73,6 @@ class Runtime:
         top[wide], bottom[wide] = self.machine.nearest[numbers[wide]], 1
         return Rationals(top, bottom, {index: self.wide[numbers[index]] for index in wide.tolist()})
 
-    def evaluate(self, address: int, states: Ints) -> Ints:
-        """What the code returns in each of these packed states."""
-        results, first = np.zeros(len(states), np.int32), 0
-        while first < len(states):
-            end = min(first + _BLOCK, len(states))
-            steps = (end - first) * (self.machine.variable_count + 10)
-            while stop := vm.evaluate.sized(steps)(self.machine, address, states.ravel(), first, end, results):
-                self.recover(stop)
-                first, steps = int(self.machine.status[vm.STATE]), 500
-            first = end
-        return results
-
     def resuming(self, kernel: Callable[[], int]) -> int:
         """Run a kernel, and resume it each time that it asks for a value, up to a limit. Gives why it stopped last."""
         for _ in range(_RESUMPTIONS):
@@ -141,9 +129,8 @@ class Runtime:
             low, answer = self.value(left), self.value(right)
             if not 0 <= low <= answer <= 1:
                 cause = "is negative" if low < 0 else "is empty" if low > answer else "goes above 1"
-                raise UndefinedError(
-                    f"the interval [{nearest_double(low):.10g}, {nearest_double(answer):.10g}] {cause}"
-                )
+                ends = ", ".join(f"{nearest_double(end):.10g}" for end in (low, answer))
+                raise UndefinedError(f"the interval [{ends}] {cause}")
         elif op == vm.FLOOR:
             answer = apply("floor", self.value(left))
         elif op == vm.POWER and isinstance(site, Expression) and site.type == INT:
@@ -170,6 +157,11 @@ def evaluate_in(space: StateSpace, expression: Expression, states: Ints, limits:
     """A Boolean expression's value in each of these packed states, or a double's nearest float."""
     bytecode = Bytecode(space)
     address = bytecode.function(expression)
-    runtime = Runtime(bytecode, limits)
-    results = runtime.evaluate(address, states)
+    runtime, results = Runtime(bytecode, limits), np.zeros(len(states), np.int32)
+    for first in range(0, len(states), _BLOCK):
+        end = min(first + _BLOCK, len(states))
+        steps = (end - first) * (len(space.variables) + 10)
+        while stop := vm.evaluate.sized(steps)(runtime.machine, address, states.ravel(), first, end, results):
+            runtime.recover(stop)
+            first, steps = int(runtime.machine.status[vm.STATE]), 500
     return runtime.machine.nearest[results] if expression.type == DOUBLE else results

@@ -76,7 +76,7 @@ class ProgramSource:
             with deep_recursion():
                 explorer = explorer or Explorer(self.program, self.unsafe, self.goal, self.limits)
             if explorer.advance(most):
-                return self._noted(explorer.explore(self.specification))
+                return self._noted(explorer.model(self.specification))
         except VerishieldError as error:
             self._failure = type(error)(*error.args)
             raise
@@ -110,21 +110,17 @@ class ProgramSource:
         from verishield.program.translation import Translation
 
         if self._symbolic is None:
-            with deep_recursion():
-                unsafe = self.unsafe or constant(False, None)
-                self._symbolic = Translation(self.program).model(unsafe, self.goal, deadline)
+            self._symbolic = Translation(self.program).model(self.unsafe or constant(False, None), self.goal, deadline)
         return self._symbolic
 
     def condition(self, role: str, text: str, deadline: Deadline) -> "Term":
         """The front end reads the text."""
         from verishield.program.translation import Translation
 
-        with deep_recursion():
-            return Translation(self.program).total(self._read(role, text), deadline)
+        return Translation(self.program).total(self._read(role, text), deadline)
 
     def choices(self, state: "State") -> "dict[str, dict[State, Fraction]]":
         """Nothing is listed for this, and no solver is asked."""
         from verishield.program.stepping import Stepper
 
-        with deep_recursion():
-            return Stepper(self.program, state).choices(self.unsafe, self.goal)
+        return Stepper(self.program, state).choices(self.unsafe, self.goal)

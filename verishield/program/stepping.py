@@ -14,7 +14,7 @@ from verishield.model.rationals import nearest_double
 from verishield.model.terms import State
 from verishield.program.arithmetic import Value
 from verishield.program.commands import Command, Program, choice_name, out_of_range
-from verishield.program.expressions import Evaluator, Expression, Place
+from verishield.program.expressions import Evaluator, Expression, Place, deep_recursion
 
 MAX_BRANCHES = 1_000_000
 
@@ -22,12 +22,13 @@ Distribution = dict[State, Fraction]
 
 
 class Stepper(Evaluator):
-    """A program in one state. Use it under `deep_recursion`."""
+    """A program in one state."""
 
     def __init__(self, program: Program, state: State) -> None:
         super().__init__(state, partial(program.error_in, state))
         self.program = program
 
+    @deep_recursion()
     def choices(self, unsafe: Expression | None, goal: Expression | None) -> dict[str, Distribution]:
         """The exact distribution of each action."""
         if unsafe is not None and self.value(unsafe):

@@ -13,7 +13,7 @@ from verishield.model.symbolic import Branch, Choice, StateSolver, SymbolicModel
 from verishield.model.terms import FALSE, TRUE, Term, Values, all_of, any_of, balanced, between, const, make, var
 from verishield.program.arithmetic import INT_MAX, INT_MIN
 from verishield.program.commands import Action, Command, Program, Update, choice_name
-from verishield.program.expressions import BOOL, DOUBLE, INT, Expression, variables_in
+from verishield.program.expressions import BOOL, DOUBLE, INT, Expression, deep_recursion, variables_in
 from verishield.program.stepping import Stepper
 from verishield.resources.deadline import Deadline
 
@@ -26,7 +26,7 @@ _ZERO = const(Fraction())
 
 
 class Translation:
-    """The expressions of one program. Use it under `deep_recursion`."""
+    """Translates each expression of one program into two terms: its value, and the condition that it has none."""
 
     def __init__(self, program: Program) -> None:
         self.program = program
@@ -40,6 +40,7 @@ class Translation:
         """Where evaluating the expression is an error. What a short circuit skips does not count."""
         return self._translated(e)[1]
 
+    @deep_recursion()
     def total(self, e: Expression, deadline: Deadline) -> Term:
         """The value of an expression that must have one in every state."""
         if e.fallible and (state := StateSolver(self.program.variables, deadline).find(self.fails(e))) is not None:
@@ -49,17 +50,15 @@ class Translation:
 
     def _translated(self, e: Expression) -> tuple[Term, Term]:
         if e not in self._known:
-            self._known[e] = self._operation(e) if e.operands else (self._leaf(e), FALSE)
+            self._known[e] = self._operation(e)
         return self._known[e]
 
-    @staticmethod
-    def _leaf(e: Expression) -> Term:
-        if e.op == "const":
-            return const(e.value)
-        return make("<=", const(1), var(int(e.value))) if e.type == BOOL else var(int(e.value))
-
     def _operation(self, e: Expression) -> tuple[Term, Term]:
-        if e.op == "log" or (e.op == "^" and not _is_small_power(e)):
+        if e.op == "const":
+            return const(e.value), FALSE
+        if e.op == "var":
+            return make("<=", const(1), var(int(e.value))) if e.type == BOOL else var(int(e.value)), FALSE
+        if e.op == "log" or (e.op == "^" and (e.operands[1].op != "const" or e.operands[1].value not in range(1, 9))):
             return self._table(e, sorted(variables_in(e)), [(v.low, v.high) for v in self.program.variables])
         args, fails = zip(*[self._translated(operand) for operand in e.operands], strict=True)
         value = reduce(partial(make, "*"), args[:1] * int(e.operands[1].value)) if e.op == "^" else make(e.op, *args)
@@ -94,6 +93,7 @@ class Translation:
         except InputError:
             return _ZERO if e.type == DOUBLE else const(0), TRUE
 
+    @deep_recursion()
     def model(self, unsafe: Expression, goal: Expression | None, deadline: Deadline) -> SymbolicModel:
         """The program, cut off at its unsafe states."""
         program, safe = self.program, ~self.value(unsafe)
@@ -121,10 +121,8 @@ class Translation:
 
     def _check_branches(self, count: int) -> None:
         if count > MAX_BRANCHES:
-            raise UndecidedError(
-                f"{self.program.source}: its commands combine into more than the symbolic engine's limit of "
-                f"{MAX_BRANCHES:,} branches"
-            )
+            limit = f"the symbolic engine's limit of {MAX_BRANCHES:,} branches"
+            raise UndecidedError(f"{self.program.source}: its commands combine into more than {limit}")
 
     def _enabled(self, action: Action) -> Term:
         return all_of(any_of(self.value(command.guard) for command in part) for part in action.parts)
@@ -176,10 +174,6 @@ class Translation:
                 fits = TRUE if value.type == BOOL else between(v.low, self.value(value), v.high)
                 faults.append(self._positive(update) & (self.fails(value) | ~fits))
         return any_of(faults)
-
-
-def _is_small_power(e: Expression) -> bool:
-    return e.operands[1].op == "const" and e.operands[1].value in range(1, 9)
 
 
 def _mixtures(choices: list[Choice], solver: StateSolver) -> Iterator[Choice]:

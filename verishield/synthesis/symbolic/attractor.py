@@ -1,6 +1,6 @@
-"""The states that are drawn into a target, as a least fixed point over formulas.
+"""The attractor of a target, as a least fixed point over formulas.
 
-Updates are functions, so the states with a successor in a set are given by substitution, with no quantifier.
+Updates are functions, so a preimage is a substitution, with no quantifier. Where rounds repeat, they are accelerated.
 """
 
 from collections.abc import Callable, Iterator
@@ -16,14 +16,14 @@ from verishield.synthesis.symbolic.progressions import NEVER, Progression, progr
 
 MAX_CUBES = 5000
 MAX_PERIOD = 12
-_WORTH_A_LEAP = 4
-"""In periods."""
+_LEAST_PERIODS = 4
+"""An acceleration that covers fewer periods is not worth its queries."""
 _NARROW = 64
 """Over variables with no more values than this, plain rounds on a table are cheaper than guesses."""
 
 
 class Steps:
-    """Formulas about a model's next state."""
+    """A model's predecessor operators, as formulas."""
 
     def __init__(self, model: SymbolicModel) -> None:
         self.model = model
@@ -43,17 +43,17 @@ class Steps:
 
 
 class Attractor:
-    """The least set that has the target, and each state of `care` at which `drawn` holds of that set."""
+    """The least set that has the target, and each state of `care` that is in `predecessors` of that set."""
 
     def __init__(
-        self, target: Term, care: Term, drawn: Callable[[Callable[[Substitution], Term]], Term], coverer: Coverer
+        self, target: Term, care: Term, predecessors: Callable[[Callable[[Substitution], Term]], Term], coverer: Coverer
     ) -> None:
-        self.target, self.care, self.drawn, self.coverer = target, care, drawn, coverer
+        self.target, self.care, self.predecessors, self.coverer = target, care, predecessors, coverer
         self.cubes: list[Cube] = []
         self.found = target
         self._rounds: list[list[Cube]] = []
         self._tidy_at = 8
-        self._may_leap = coverer.table is None or max(coverer.table.widths, default=0) > _NARROW
+        self._accelerates = coverer.table is None or max(coverer.table.widths, default=0) > _NARROW
 
     def layers(self) -> Iterator[Layer]:
         """Grow `found` until nothing is left to add."""
@@ -61,14 +61,14 @@ class Attractor:
             self._rounds = [*self._rounds[-3 * MAX_PERIOD :], cubes]
             self._add(cubes)
             yield Layer(self.coverer.union(cubes))
-            for period in range(1, len(self._rounds) // 3 + 1) if self._may_leap else ():
-                if leap := self._leap(list(progressions(self._rounds, period)), period):
-                    yield leap
+            for period in range(1, len(self._rounds) // 3 + 1) if self._accelerates else ():
+                if layer := self._accelerated(list(progressions(self._rounds, period)), period):
+                    yield layer
                     break
 
     def _round(self) -> list[Cube]:
         progress.report("Finding cubes", len(self.cubes))
-        new = self.drawn(lambda after: after[self.found])
+        new = self.predecessors(lambda after: after[self.found])
         cubes = self.coverer.cover(new, self.care & ~self.found, MAX_CUBES - len(self.cubes))
         if cubes is None:
             raise UndecidedError(f"the symbolic engine needs more than its limit of {MAX_CUBES:,} cubes")
@@ -81,15 +81,15 @@ class Attractor:
             self._tidy_at = 8 + 3 * len(self.cubes) // 2
         self.found = self.target | self.coverer.union(self.cubes)
 
-    def _leap(self, guesses: list[Progression], period: int) -> Layer | None:
+    def _accelerated(self, guesses: list[Progression], period: int) -> Layer | None:
         """Add as many rounds of the guesses as the solver confirms, once those that fail early are dropped."""
         variables, solver = self.coverer.variables, self.coverer.solver
         while guesses:
             rounds = [guess.round(variables) for guess in guesses]
             rank = balanced("min", rounds)
-            descends = self.drawn(lambda after, rank=rank: after[self.found] | make("<", after[rank], rank))  # type: ignore[misc]
+            descends = self.predecessors(lambda after, rank=rank: after[self.found] | make("<", after[rank], rank))  # type: ignore[misc]
             with solver.assuming(self.care & ~self.found & ~descends):
-                good, bad = _WORTH_A_LEAP * period, NEVER + 1
+                good, bad = _LEAST_PERIODS * period, NEVER + 1
                 if (state := solver.find(self._until(guesses, good))) is not None:
                     at = Values(state)
                     guesses = [guess for guess, when in zip(guesses, rounds, strict=True) if at[when] > at[rank]]

@@ -1,6 +1,7 @@
-"""Writes a set of states as a few large cubes."""
+"""Covers a set of states with a few large cubes: each is an implicant around one state, which is then generalised."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from verishield.errors import CertificateError
 from verishield.model.symbolic import StateSolver
@@ -22,15 +23,13 @@ class Coverer:
         self.solver, self._outside = (
             StateSolver(variables, deadline) if table is None else TableSolver(table, deadline) for _ in range(2)
         )
-        self._barred: list[_Sample] = []
-        self._bounds: dict[tuple[Form, int], Term] = {}
-        self._terms: dict[frozenset[tuple[Form, int]], Term] = {}
+        self._counterexamples: list[_Sample] = []
+        self._bound = cache(lambda form, bound: make("<=", sum_term(form), const(bound)))
+        self._term = cache(lambda bounds: cube_term(dict(bounds), variables))
 
     def term(self, cube: Cube) -> Term:
         """A cube as a formula."""
-        if (key := frozenset(cube.items())) not in self._terms:
-            self._terms[key] = cube_term(cube, self.variables)
-        return self._terms[key]
+        return self._term(frozenset(cube.items()))
 
     def union(self, cubes: Sequence[Cube]) -> Term:
         """Some cubes as a formula."""
@@ -39,17 +38,13 @@ class Coverer:
     def cover(self, wanted: Term, care: Term, most: int) -> list[Cube] | None:
         """Cubes whose union agrees with `wanted` wherever `care` holds, or None if that takes more than `most`."""
         cubes: list[Cube] = []
-        self._barred = []
+        self._counterexamples = []
         with self.solver.assuming(care & wanted), self._outside.assuming(care & ~wanted):
             while (state := self.solver.find()) is not None:
                 if len(cubes) == most:
                     return None
-                at = (
-                    Row(self.solver.table, self.solver.states)
-                    if isinstance(self.solver, TableSolver)
-                    else Values(state)
-                )
-                cubes.append(self._widened(implicant(wanted, at, self.variables)))
+                at = Row(self.solver) if isinstance(self.solver, TableSolver) else Values(state)
+                cubes.append(self._generalised(implicant(wanted, at, self.variables)))
                 if not at[term := self.term(cubes[-1])]:
                     raise CertificateError("a cube lacks the state that it was made for; please report it")
                 self.solver.assume(~term)
@@ -83,10 +78,10 @@ class Coverer:
             kept += self._needed(second)
         yield from kept
 
-    def _widened(self, cube: Cube) -> Cube:
+    def _generalised(self, cube: Cube) -> Cube:
         """Drop the bounds that are not needed, and then push out the rest."""
         for form in simplest_last(cube):
-            if self._intruder(rest := {f: bound for f, bound in cube.items() if f != form}) is None:
+            if self._counterexample(rest := {f: bound for f, bound in cube.items() if f != form}) is None:
                 cube = rest
         for form in reversed(simplest_last(cube)):
             cube[form] = self._furthest(cube, form)
@@ -96,30 +91,25 @@ class Coverer:
         good, bad, step = cube[form], None, 1
         while bad is None or bad - good > 1:
             trial = good + step if bad is None else (good + bad) // 2
-            intruder = self._intruder({**cube, form: trial})
-            if intruder is None:
+            counterexample = self._counterexample({**cube, form: trial})
+            if counterexample is None:
                 good, step = trial, 4 * step
             else:
-                bad = intruder[form]
+                bad = counterexample[form]
         return good
 
-    def _intruder(self, cube: Cube) -> "_Sample | None":
+    def _counterexample(self, cube: Cube) -> "_Sample | None":
         """A state of the cube that must not be covered. Those found earlier often spare a query."""
-        for sample in reversed(self._barred):
+        for sample in reversed(self._counterexamples):
             for form, bound in cube.items():
                 if sample[form] > bound:
                     break
             else:
                 return sample
-        if (state := self._outside.find_all_of(list(map(self._bound, cube.items())))) is None:
+        if (state := self._outside.find_all_of([self._bound(*limit) for limit in cube.items()])) is None:
             return None
-        self._barred = [*self._barred[-200 if self.table is None else -3 :], _Sample(state)]
-        return self._barred[-1]
-
-    def _bound(self, limit: tuple[Form, int]) -> Term:
-        if limit not in self._bounds:
-            self._bounds[limit] = make("<=", sum_term(limit[0]), const(limit[1]))
-        return self._bounds[limit]
+        self._counterexamples = [*self._counterexamples[-200 if self.table is None else -3 :], _Sample(state)]
+        return self._counterexamples[-1]
 
 
 class _Sample(dict[Form, int]):
@@ -129,5 +119,5 @@ class _Sample(dict[Form, int]):
         self.at = Values(state)
 
     def __missing__(self, form: Form) -> int:
-        value = self[form] = form_value(form, self.at)
-        return value
+        self[form] = form_value(form, self.at)
+        return self[form]

@@ -4,9 +4,10 @@ The bounds come from the model's own formulas, so a cube can relate variables. W
 remainder or a product, is an atom of the forms like any variable.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from math import floor, gcd, lcm
+from typing import Any
 
 from verishield.model.notation import smtlib
 from verishield.model.terms import BOOL, Term, Values, all_of, const, make, subterms
@@ -42,9 +43,8 @@ def _integral(linear: Linear) -> tuple[Form, Number]:
     """The coprime form, and the positive factor that gives `linear` from it, but for the constant."""
     atoms = sorted((atom for atom in linear if atom is not ONE), key=_order)
     top, bottom = gcd(*[linear[a].numerator for a in atoms]), lcm(*[linear[a].denominator for a in atoms])
-    return tuple([(atom, linear[atom] * bottom // top) for atom in atoms]), top if bottom == 1 else Fraction(
-        top, bottom
-    )
+    form = tuple([(atom, linear[atom] * bottom // top) for atom in atoms])
+    return form, top if bottom == 1 else Fraction(top, bottom)
 
 
 def restrict(cube: Cube, linear: Linear, strict: bool = False) -> None:
@@ -73,8 +73,8 @@ def quotient(form: Sequence[tuple[Term, int]], constant: int, divisor: int) -> T
     return top if divisor == 1 else make("floor", make("/", make("real", top), const(Fraction(divisor))))
 
 
-def form_value(form: Form, at: Values) -> int:
-    """A form's value in a state."""
+def form_value(form: Iterable[tuple[Term, Number]], at: Values) -> Any:
+    """A weighted sum's value in a state."""
     return sum([coefficient * at[atom] for atom, coefficient in form])
 
 
@@ -174,20 +174,15 @@ class Implicant:
             return self._remainder(left, modulus) if modulus > 0 else {}
         return self._floor(left) if op == "floor" else left
 
-    def _value(self, linear: Linear) -> Number:
-        total: Number = sum(coefficient * self.at[atom] for atom, coefficient in linear.items())
-        return total
-
     def _pinned(self, linear: Linear) -> Number:
-        value = self._value(linear)
+        value: Number = form_value(linear.items(), self.at)
         for sign in 1, -1:
             restrict(self.cube, combined((sign, linear), (-sign * value, {ONE: 1})))
         return value
 
     def _width(self, linear: Linear) -> float:
         """How far a linear function can vary, as far as that is plain."""
-        widths = [abs(float(c)) * self._atom_width(atom) for atom, c in linear.items() if atom is not ONE]
-        return sum(widths)
+        return sum([abs(float(c)) * self._atom_width(atom) for atom, c in linear.items() if atom is not ONE])
 
     def _atom_width(self, atom: Term) -> int:
         if atom.op == "mod":
@@ -206,7 +201,7 @@ class Implicant:
         )
 
     def _pinned_floor(self, linear: Linear) -> int:
-        whole = floor(self._value(linear))
+        whole: int = floor(form_value(linear.items(), self.at))
         restrict(self.cube, combined((whole, {ONE: 1}), (-1, linear)))
         restrict(self.cube, combined((-whole - 1, {ONE: 1}), (1, linear)), strict=True)
         return whole

@@ -1,4 +1,4 @@
-"""Guesses where a search is heading, when each round only shifts the cubes of an earlier one.
+"""Acceleration: guesses many rounds of a fixed point, where each only shifts the cubes of an earlier one.
 
 A battery of a million units would take a million rounds. A guess names them all at once, with the round in which each
 state would have been found. That is its rank, and the caller has the solver confirm the guess by it.

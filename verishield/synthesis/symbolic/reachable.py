@@ -30,7 +30,7 @@ def few_reachable(source: Source) -> tuple[Table, Term] | None:
 
 
 def _diagram(states: Sequence[State], count: int, place: int = 0) -> Term:
-    """Exactly these sorted states, by cases on each variable in turn. Equal remainders are one term."""
+    """Exactly these sorted states, as a reduced multi-valued decision diagram: equal remainders are one term."""
     if place == count:
         return TRUE
     cases: dict[Term, list[int]] = {}

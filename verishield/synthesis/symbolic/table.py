@@ -87,11 +87,11 @@ def _size(value: Any) -> int:
 
 
 class Row(Values):
-    """The values in one state of a table. Formulas are looked up, since the table has them already."""
+    """The values in the state that a solver finds next. Formulas are looked up, since the table has them already."""
 
-    def __init__(self, table: Table, states: int) -> None:
-        super().__init__(table.first(states))
-        self._where, self._bit = table.where, 1 << states.bit_length() - 1
+    def __init__(self, solver: "TableSolver") -> None:
+        super().__init__(solver.table.first(solver.states))
+        self._where, self._bit = solver.table.where, 1 << solver.states.bit_length() - 1
 
     @override
     def __missing__(self, term: Term) -> Any:
