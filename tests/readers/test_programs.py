@@ -52,7 +52,7 @@ class Sketch:
         self.level = self.builder.variable(("level",), "level", (0, 4), 1)
 
     def op(self, op, *operands, at=("expression",)):
-        return applied(self.paths, at, op, *[constant(x, at) if isinstance(x, int) else x for x in operands])
+        return applied(self.paths, at, op, [constant(x, at) if isinstance(x, int) else x for x in operands])
 
     def command(self, module, guard, *updates):
         """An update is a probability, and then pairs of a variable and its new value."""

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from verishield.model.operators import Span
 from verishield.model.valuations import pack_variables
 from verishield.program.arithmetic import INT_MAX, INT_MIN
-from verishield.program.commands import Action, Assignment, Command, Program, Reward, Update
+from verishield.program.commands import Action, Command, Program, Reward, Update
 from verishield.program.expressions import BOOL, DOUBLE, INT, Expression, FrontEnd, Place, constant, junction, negation
 from verishield.program.operators import applied, typed
 
@@ -41,7 +41,7 @@ class Builder:
         self._names.add(name)
         self._ranges.append((name, low, high, not span))
         if start is not None:
-            self._starts.append(applied(self.front_end, at, "=", made, constant(start if span else bool(start), at)))
+            self._starts.append(applied(self.front_end, at, "=", [made, constant(start if span else bool(start), at)]))
         return made
 
     def command(self, at: Place, module: str, guard: Expression, updates: Iterable[Update]) -> Command:
@@ -53,16 +53,16 @@ class Builder:
         return Command(at, f"{module}.{self._written[module]}", guard, checked)
 
     def _update(self, at: Place, update: Update) -> Update:
-        assignments: dict[int, Assignment] = {}
+        assigned: set[int] = set()
         for place, variable, value in update.assignments:
             name, _, _, boolean = self._ranges[variable]
-            if variable in assignments:
+            if variable in assigned:
                 raise self.front_end.error(place, f"{name} is assigned twice in one update")
             typed(self.front_end, place, value, BOOL if boolean else INT, f"the value assigned to {name}")
-            assignments[variable] = Assignment(place, variable, value)
+            assigned.add(variable)
         high = typed(self.front_end, at, update.probability, DOUBLE, "a probability")
         low = update.low and typed(self.front_end, at, update.low, DOUBLE, "a probability")
-        return Update(high, list(assignments.values()), low)
+        return Update(high, update.assignments, low)
 
     def action(self, label: str, parts: list[list[Command]]) -> None:
         """Synchronise one command of each part. With no label, the action has the name of its first command."""

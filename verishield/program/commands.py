@@ -36,7 +36,7 @@ class Command(NamedTuple):
 
 
 class Action(NamedTuple):
-    """A synchronisation: a choice takes one enabled command from each part. With the label "", there is one command."""
+    """A synchronisation: a choice takes one enabled command from each part. It is unlabelled if `label` is ""."""
 
     name: str
     label: str
@@ -50,7 +50,7 @@ class Reward(NamedTuple):
     value: Expression
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class StateSpace:
     """All that evaluating an expression needs. `source` is a name for messages."""
 
@@ -64,7 +64,7 @@ class StateSpace:
         return self.front_end.error(at, f"{cause}, in state {Valuation(values)}")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Program(StateSpace):
     """`labels` includes "init" and "deadlock". A Markov chain mixes the choices of a state evenly."""
 

@@ -94,7 +94,8 @@ def operation(op: str, kind: str, at: Place, *operands: Expression) -> Expressio
 
 def junction(op: str, at: Place, operands: Sequence[Expression]) -> Expression:
     """`&` or `|` of Boolean operands, flattened."""
-    decisive, kept = op == "|", list[Expression]()
+    decisive = op == "|"
+    kept: list[Expression] = []
     for operand in operands:
         if operand.op == op and len(operand.operands) < 1000:  # so that shared formulas cannot double the list
             kept += operand.operands

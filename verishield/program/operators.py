@@ -1,15 +1,17 @@
 """The typing rules, and each operator that a front end may use, in terms of the core ones."""
 
+from collections.abc import Sequence
 from fractions import Fraction
 from functools import reduce
 
 from verishield.program import expressions as core
 from verishield.program.expressions import BOOL, DOUBLE, INT, Expression, FrontEnd, Place
 
-ARITY = dict.fromkeys(["&", "|", "min", "max"], 0) | dict.fromkeys(["!", "negate", "floor", "ceil", "round"], 1)
+_ARITY = dict.fromkeys(["&", "|", "min", "max"], 0) | dict.fromkeys(["!", "negate", "floor", "ceil", "round"], 1)
 """How many operands each operator takes, or 0 for any number."""
-ARITY |= dict.fromkeys(["=>", "<=>", "=", "!=", "<", "<=", ">", ">=", "+", "-", "*", "/", "^", "mod", "log"], 2)
-ARITY["?"] = 3
+_ARITY |= dict.fromkeys(["=>", "<=>", "=", "!=", "<", "<=", ">", ">=", "+", "-", "*", "/", "^", "mod", "log"], 2)
+_ARITY["?"] = 3
+_ON_INTS = {"=": BOOL, "<": BOOL, "<=": BOOL, "+": INT, "-": INT}
 _ARTICLE = {BOOL: "a Boolean", INT: "an int", DOUBLE: "a double"}
 
 
@@ -24,9 +26,11 @@ def typed(front_end: FrontEnd, at: Place, expression: Expression, kind: str, rol
     return expression
 
 
-def applied(front_end: FrontEnd, at: Place, op: str, *operands: Expression, spelling: str = "") -> Expression:
+def applied(front_end: FrontEnd, at: Place, op: str, operands: Sequence[Expression], spelling: str = "") -> Expression:
     """An operator on operands whose types are checked. A type error calls it by its `spelling`, if it has one."""
-    if not operands or ARITY.get(op) not in (0, len(operands)):
+    if op in _ON_INTS and len(operands) == 2 and operands[0].type == operands[1].type == INT:  # most of a large file
+        return core.operation(op, _ON_INTS[op], at, operands[0], operands[1])
+    if not operands or _ARITY.get(op) not in (0, len(operands)):
         raise front_end.error(at, f"there is no operator {spelling or op} that takes {len(operands)} operands")
     logical = op in ("&", "|", "!", "=>", "<=>") or (op in ("=", "!=", "?") and operands[-2].type == BOOL)
     kinds = (BOOL,) if logical else (INT,) if op == "mod" else (INT, DOUBLE)

@@ -148,7 +148,7 @@ def _actions(
 
 
 def _update(scope: Scope, update: syntax.Update, at: int, module: str, label: str, owners: Mapping[str, str]) -> Update:
-    error, assignments = scope.error, list[Assignment]()
+    error, assignments = scope.error, []
     for target, node in update.assignments:
         name = scope.name(target)
         if name not in owners:

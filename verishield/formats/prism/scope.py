@@ -92,7 +92,8 @@ class Scope:
 
     def typed(self, node: Node, kind: str, role: str) -> Expression:
         """An expression that must have this type. An int serves as a double."""
-        return typed(self, node[1], self.expression(node), kind, role)
+        made = self.expression(node)
+        return made if made.type == kind else typed(self, node[1], made, kind, role)
 
     def value(self, node: Node, kind: str, role: str) -> Value:
         """The value of an expression that must be constant."""
@@ -110,7 +111,7 @@ class Scope:
             return self.known.get(self.tokens.items[at]) or self.atom(at, depth)
         operands = [self.expression(operand, depth + 1) for operand in node[2:]]
         op = self._function(at, len(operands)) if op == "call" else op
-        made = applied(self, at, op, *operands, spelling=self.tokens.items[at])
+        made = applied(self, at, op, operands, self.tokens.items[at])
         if made.size > MAX_SIZE:
             raise self.error(at, f"with formulas written out, this is past the limit of {MAX_SIZE:,} operators")
         if made.depth > 2 * MAX_DEPTH:

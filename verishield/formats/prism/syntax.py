@@ -79,7 +79,7 @@ class Reward(NamedTuple):
     value: Node
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Syntax:
     """A whole file."""
 
@@ -315,12 +315,15 @@ class Parser:
             return self._before(")", depth)
         if token in ("!", "-"):
             return "!" if token == "!" else "negate", at, self._expression(_NOT if token == "!" else _MINUS, depth)
+        if token.isdecimal():
+            return "atom", at
         word = token.isidentifier() and (token not in _KEYWORDS or token in ("true", "false", "func"))
         if not (word or token[-1:].isdecimal() or (len(token) > 1 and token[0] == '"')):
             self.at = at
             raise self._unexpected("an expression")
-        if not word or not self._accept("("):
+        if not word or self.items[at + 1] != "(":
             return "atom", at
+        self.at += 1
         if token == "func":
             at = self._name()
             self._expect(",")
