@@ -25,6 +25,11 @@ def scratch(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
 
 
+def require_extras(code):
+    for extra in re.findall(r"^(?:import|from) (jax|torch|sb3_contrib|stable_baselines3)\b", code, re.MULTILINE):
+        pytest.importorskip(extra)
+
+
 def run_line(cli, line):
     """In this process, which is quicker, unless the line needs a shell."""
     expected = int(match[1]) if (match := re.search(r"# exit (\d+)\b", line)) else 0
@@ -43,6 +48,7 @@ def test_page_runs(page, cli, capsys):
     text, names = page.read_text(), {"__name__": "__main__"}
     for block in BLOCK.finditer(text):
         if block[1] == "python":
+            require_extras(block[2])
             exec(compile("\n" * text.count("\n", 0, block.start(2)) + block[2], page, "exec"), names)
             printed = capsys.readouterr().out.splitlines()
             assert [shown for shown in SHOWN.findall(block[2]) if shown not in printed] == []
@@ -64,7 +70,6 @@ def test_example_runs(script, monkeypatch, capsys):
     path = Path("examples", script.name).resolve()
     monkeypatch.setattr(sys, "argv", [str(path)])
     monkeypatch.syspath_prepend(path.parent)
-    if "sb3_contrib" in path.read_text():
-        pytest.importorskip("sb3_contrib")
+    require_extras(path.read_text())
     runpy.run_path(str(path), run_name="__main__")
     assert capsys.readouterr().out

@@ -22,6 +22,9 @@ from verishield.formats.observations import with_observations as with_observatio
 from verishield.formats.rules.compiler import with_spec as with_spec
 from verishield.gym.environment import ModelEnv as ModelEnv
 from verishield.gym.hidden import POMDPEnv as POMDPEnv
+from verishield.gym.sb3 import ShieldLogger as ShieldLogger
+from verishield.gym.sb3 import StoreExecutedActions as StoreExecutedActions
+from verishield.gym.sb3 import VecShield as VecShield
 from verishield.gym.tabular import from_gymnasium as from_gymnasium
 from verishield.gym.vector import ModelVectorEnv as ModelVectorEnv
 from verishield.gym.vector_wrapper import VectorShieldWrapper as VectorShieldWrapper
@@ -33,11 +36,14 @@ from verishield.model.modes import from_modes as from_modes
 from verishield.model.pomdp import POMDP as POMDP
 from verishield.proofs.paper import prove as prove
 from verishield.resources.limits import Limits as Limits
+from verishield.runtime.controller import Controller as Controller
+from verishield.runtime.controller import Memory as Memory
 from verishield.shields.base import Shield as Shield
 from verishield.shields.belief import BeliefShield as BeliefShield
 from verishield.shields.budget import BudgetShield as BudgetShield
 from verishield.shields.constrained import ConflictError as ConflictError
 from verishield.shields.constrained import ConstrainedShield as ConstrainedShield
+from verishield.shields.guarantee import Guarantee as Guarantee
 from verishield.shields.reach_avoid import ReachAvoidShield as ReachAvoidShield
 from verishield.shields.risk import RiskBounds as RiskBounds
 from verishield.shields.storage import load_shield as load_shield
@@ -54,9 +60,3 @@ from verishield.theory.pomdp.instances import random_ponmdp as random_ponmdp
 from verishield.theory.pomdp.model import PONMDP as PONMDP
 from verishield.theory.structure.detect import NotEnoughDataError as NotEnoughDataError
 from verishield.theory.structure.detect import detect_structure as detect_structure
-from verishield.gym.sb3 import VecShield as VecShield
-from verishield.gym.sb3 import ShieldLogger as ShieldLogger
-from verishield.gym.sb3 import StoreExecutedActions as StoreExecutedActions
-from verishield.runtime.controller import Controller as Controller
-from verishield.runtime.controller import Memory as Memory
-from verishield.shields.guarantee import Guarantee as Guarantee

@@ -2,6 +2,9 @@
 
 from typing import Any
 
+INTERNAL = 4
+"""The exit status of a fault in this package."""
+
 
 class VerishieldError(Exception):
     """Base of every error that this package raises on purpose."""
@@ -36,4 +39,4 @@ class UndecidedError(VerishieldError):
 class CertificateError(VerishieldError):
     """The checker rejected what synthesis produced. That is a bug here, and the result is withheld."""
 
-    exit_status = 3
+    exit_status = INTERNAL

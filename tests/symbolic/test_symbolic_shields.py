@@ -200,14 +200,19 @@ def test_a_small_model_takes_a_symbolic_shield_like_any_other(tmp_path):
     assert vs.compare(mdp, shield, **options).to_json() == vs.compare(mdp, **options).to_json()
 
 
-def test_a_paused_model_is_listed_on_first_use(tmp_path):
+def test_a_paused_model_is_listed_by_a_call_and_never_by_an_attribute(tmp_path):
     (path := tmp_path / "m.prism").write_text(
         'mdp module m x:[0..1000000000]; [] x<5000 -> (x\'=x+1); endmodule label "goal" = x=5000;'
     )
     mdp = vs.load(path, unsafe="x>6000")
     assert not mdp.is_listed
     assert mdp.initial_states == [{"x": 0}]
-    assert (mdp.goal.sum(), mdp.states) == (1, 5001)
+    for name in "goal", "states", "layout", "fingerprint":
+        assert not hasattr(mdp, name)
+        with pytest.raises(vs.InputError, match=rf"mdp.listed\(\).{name} lists them"):
+            getattr(mdp, name)
+    assert not mdp.is_listed
+    assert (mdp.listed().goal.sum(), mdp.states) == (1, 5001)
     assert vs.synthesise(vs.load(path, unsafe="x>6000")).engine == "graph"
 
 
@@ -249,3 +254,39 @@ def test_a_files_domain_is_not_taken_on_trust(rover, tmp_path):
     assert vs.verify(rover.mdp, path).parts["no_model_error"] is False
     with pytest.raises(vs.InputError, match="if the certificate is true"):
         vs.load_shield(path, rover.mdp).why((1, 100))
+
+
+LISTING_CALLS = {
+    "risk": vs.risk,
+    "budget": lambda mdp: vs.synthesise(mdp, risk=0.1, horizon=3),
+    "conditions": lambda mdp: vs.synthesise(mdp, keep_reachable="x=1"),
+    "reach-avoid": lambda mdp: vs.synthesise(mdp, reach_avoid=True),
+    "smt": lambda mdp: vs.synthesise(mdp, "smt"),
+    "curve": vs.goal_curve,
+    "audit": lambda mdp: vs.audit(mdp, episodes=10),
+    "compare": lambda mdp: vs.compare(mdp, episodes=10),
+    "verify": vs.verify,
+    "conditions of a symbolic shield": lambda mdp: vs.verify(mdp, vs.synthesise(mdp, "symbolic"), never_block="back"),
+    "report": lambda mdp: vs.report(mdp, episodes=10),
+    "save": lambda mdp: vs.save(mdp, "m.npz"),
+    "table": lambda mdp: vs.synthesise(mdp, "symbolic").save("m.csv"),
+    "rule": lambda mdp: vs.with_spec(mdp, "G x<4"),
+    "intervals": lambda mdp: vs.give_or_take(mdp, 0.01),
+    "modes": lambda mdp: vs.from_modes([mdp, mdp]),
+    "observations": lambda mdp: vs.with_observations(mdp, lambda state: 0),
+    "environment": vs.ModelEnv,
+    "support": lambda mdp: vs.learn({"state": ["(x=0)"], "action": ["on"], "next_state": ["(x=1)"]}, support=mdp),
+    "counts": lambda mdp: mdp.counts(),
+    "rewards": lambda mdp: mdp.rewards(),
+    "probabilities": lambda mdp: mdp.probabilities(),
+    "successor intervals": lambda mdp: mdp.successor_intervals("x=0", "on"),
+}
+
+
+@pytest.mark.parametrize("call", LISTING_CALLS)
+def test_each_call_that_needs_the_states_lists_them(call, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    commands = "[on] x<5 -> 0.5:(x'=x+1) + 0.5:true; [back] x>0 -> (x'=x-1);"
+    (path := tmp_path / "m.prism").write_text(f"mdp module m x:[0..5]; {commands} endmodule")
+    LISTING_CALLS[call](mdp := vs.load(path, unsafe="x=5", goal="x=3", lazy=True))
+    assert mdp.is_listed

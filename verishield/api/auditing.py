@@ -184,8 +184,7 @@ def _subject(
 
 def _mask(mdp: MDP, given: Any) -> Mask:
     if isinstance(given, Certified | str | os.PathLike):
-        shield: SureShield = shield_on(mdp, given).without_memory()
-        return shield.permitted
+        return shield_on(mdp, given).without_memory().permitted
     layout, permitted = mdp.layout, np.zeros(mdp.choices, bool)
     rows = given if isinstance(given, Mapping) else dict(enumerate(np.asarray(given, bool).astype(float)))
     for state, actions in zip(layout.states.find_all(list(rows)), rows.values(), strict=True):

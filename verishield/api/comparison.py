@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
 
 from verishield.checking.risk import check_budget
 from verishield.errors import InputError
@@ -16,17 +16,49 @@ from verishield.shields.base import Certified
 from verishield.shields.budget import BudgetShield
 from verishield.shields.registry import Request
 from verishield.shields.storage import shield_on
-from verishield.simulation.budgets import compare_budget
-from verishield.simulation.comparison import Mixing, compare_mixtures
+from verishield.simulation.budgets import BudgetComparison, compare_budget
+from verishield.simulation.comparison import Comparison, Mixing, compare_mixtures
 from verishield.simulation.spreading import executor_for
 
 if TYPE_CHECKING:
     from gymnasium import Env
 
+    from verishield.shields.reach_avoid import ReachAvoidShield
+    from verishield.shields.sure import SureShield
+    from verishield.shields.symbolic import SymbolicShield
+    from verishield.simulation.evaluation import Evaluation
+
 BETAS = 0, 0.5, 0.9, 0.99, 1
 HORIZON = 100
 
 
+class _Options(TypedDict, total=False):
+    policy: Any
+    gamma: Any
+    betas: Sequence[object] | None
+    horizon: int | None
+    episodes: int | None
+    seed: int
+    over: str | None
+    switch: Any
+    limits: Limits | None
+    executor: Any
+
+
+@overload
+def compare(mdp: MDP, shield: BudgetShield, **options: Unpack[_Options]) -> BudgetComparison: ...
+@overload
+def compare(
+    mdp: MDP, shield: "SureShield | SymbolicShield | ReachAvoidShield | None" = None, **options: Unpack[_Options]
+) -> Comparison: ...
+@overload
+def compare(
+    mdp: MDP, shield: Certified | StrPath | None, **options: Unpack[_Options]
+) -> Comparison | BudgetComparison: ...
+@overload
+def compare(
+    mdp: "Env[Any, Any]", shield: Certified | StrPath | None = None, **options: Unpack[_Options]
+) -> "Evaluation": ...
 def compare(
     mdp: "MDP | Env[Any, Any]",
     shield: Certified | StrPath | None = None,
@@ -41,7 +73,7 @@ def compare(
     switch: Any = None,
     limits: Limits | None = None,
     executor: Any = None,
-) -> Any:
+) -> "Comparison | BudgetComparison | Evaluation":
     """Theorem 1's bounds beside the true and the simulated safety of βΓ + (1−β)·policy, as a `Comparison`.
 
     `policy` is "uniform", "worst", a CSV file, a mapping or array over states, or a callable on states. `gamma` is
@@ -88,7 +120,7 @@ def _in_model(
     switch: Any,
     limits: Limits,
     executor: Executor | None,
-) -> Any:
+) -> Comparison | BudgetComparison:
     mdp.require_unsafe()
     mdp.listed()
     claim = sure_shield(mdp, Request(limits=limits), Deadline()) if shield is None else shield_on(mdp, shield)

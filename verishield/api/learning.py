@@ -161,7 +161,7 @@ def _support(
     if isinstance(support, MDP):
         if named := [role for role, states in vars(roles).items() if states is not None]:
             raise InputError(f"the support is a model, which says what is {named[0]}; give that when you load it")
-        return support, None
+        return support.listed(), None
     is_file = isinstance(support, str | os.PathLike)
     if not is_file or is_table(support):
         listed = read_log(support, limits, with_column)
@@ -174,7 +174,7 @@ def _support(
         if not is_file:
             raise InputError(f"the support has the column {LABELS}, which is read only from a file; give its path")
     with quietly():
-        return load(support, **vars(roles), only_unsafe=only_unsafe, limits=limits), None
+        return load(support, **vars(roles), only_unsafe=only_unsafe, limits=limits).listed(), None
 
 
 def learn(log: Any, delta: object = DELTA, **options: Any) -> MDP:

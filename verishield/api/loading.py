@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from verishield.errors import InputError
 from verishield.formats.cautions import quietly, warn_of
@@ -14,15 +14,37 @@ from verishield.formats.masks import settled
 from verishield.formats.selection import States
 from verishield.model.confidence import with_labelled_confidence
 from verishield.model.mdp import MDP
+from verishield.model.pomdp import POMDP
 from verishield.resources.files import StrPath
 from verishield.resources.limits import Limits
 from verishield.shields.suffixes import TABLES, is_table
 
+_Model = TypeVar("_Model", MDP, POMDP)
 GYM = "gym:"
 CASSANDRA = ".pomdp"
 _UNREAD = ".jani", ".lab", ".npy", ".shield", ".sta", ".xls", ".xlsx"
 
 
+class _Options(TypedDict, total=False):
+    unsafe: States
+    only_unsafe: bool
+    goal: States
+    terminal: States
+    initial: States
+    spec: str | None
+    epsilon: object
+    modes: Sequence[StrPath | Mapping[str, Any]]
+    cut_off: bool
+    limits: Limits | None
+    lazy: bool
+
+
+@overload
+def load(model: StrPath, constants: Mapping[str, Any] | None = None, **options: Unpack[_Options]) -> MDP: ...
+@overload
+def load(
+    model: StrPath, constants: Mapping[str, Any] | None = None, *, kind: type[_Model], **options: Unpack[_Options]
+) -> _Model: ...
 def load(
     model: StrPath,
     constants: Mapping[str, Any] | None = None,
@@ -38,7 +60,8 @@ def load(
     cut_off: bool = True,
     limits: Limits | None = None,
     lazy: bool = False,
-) -> MDP | Any:
+    kind: type | None = None,
+) -> MDP | POMDP:
     """Read `gym:ID`, a table (.csv, .tsv, .parquet), .drn, .umb, .tra, .json, .npz, or PRISM (any other name).
 
     `constants` are PRISM's, or the keywords of `gymnasium.make`. `unsafe` and `goal` are PRISM expressions, or names
@@ -47,8 +70,8 @@ def load(
     `spec` is a safety rule in LTL, which must hold besides: the result is then the model's product with its monitor.
     Each of `modes` is another file, or other constants, to which the model may switch at any step. With `epsilon`,
     each probability may be off by that much.
-    A .pomdp file, or PRISM's `pomdp`, gives a `POMDP`.
-    A large PRISM model is listed only once something needs its states, and with `lazy` so is a small one.
+    A .pomdp file, or PRISM's `pomdp`, gives a `POMDP`. Say `kind=POMDP` to have that type, and to refuse any other.
+    A PRISM model that seems vast is listed only by a call that needs its states, and with `lazy` so is a small one.
     """
     name, constants, limits = os.fspath(model), constants or {}, limits or Limits()
     if only_unsafe and unsafe is None and spec is None:
@@ -65,12 +88,14 @@ def load(
             from verishield.formats.rules.compiler import with_spec
 
             found = with_spec(found, spec, limits=limits)
+    if kind is not None and not isinstance(found, kind):
+        raise InputError(f"{name}: this is no {kind.__name__}")
     if found.fully_observed.is_listed:
         warn_of(found.fully_observed)
     return found
 
 
-def _read(model: StrPath, constants: Mapping[str, Any], asked: Asked, lazy: bool = False) -> MDP | Any:
+def _read(model: StrPath, constants: Mapping[str, Any], asked: Asked, lazy: bool = False) -> Any:
     name = os.fspath(model)
     if name.startswith(GYM):
         from verishield.gym.tabular import from_gymnasium, make_environment

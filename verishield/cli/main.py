@@ -14,7 +14,7 @@ from typing import NoReturn
 
 from verishield.cli import terminal
 from verishield.cli.outcome import Outcome
-from verishield.errors import InputError, UndecidedError, VerishieldError
+from verishield.errors import INTERNAL, InputError, UndecidedError, VerishieldError
 
 COMMANDS = {
     "info": "count a model's states, choices and transitions",
@@ -49,7 +49,7 @@ def _run(arguments: Sequence[str]) -> Outcome:
     parser = _Parser(
         prog="verishield",
         description="Shields for safe reinforcement learning, with checked certificates.",
-        epilog="Exit status: 0 the claim holds, 1 it is false, 2 bad input, 3 undecided.",
+        epilog="Exit status: 0 the claim holds, 1 it is false, 2 bad input, 3 undecided, 4 an internal error.",
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
@@ -59,6 +59,7 @@ def _run(arguments: Sequence[str]) -> Outcome:
             module = import_module(f"verishield.cli.{name}")
             module.configure(command)
             command.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
+            command.add_argument("--traceback", action="store_true", help="show where in the code an error arose")
             options = command.parse_intermixed_args(arguments[1:])
             with redirect_stdout(sys.stderr), terminal.progress_bar():  # an environment may print
                 outcome: Outcome = module.run(options)
@@ -69,12 +70,14 @@ def _run(arguments: Sequence[str]) -> Outcome:
     raise InputError("the command comes first")
 
 
-def _as_ours(error: Exception) -> VerishieldError:
+def _failure(error: Exception) -> tuple[str, int]:
+    """The message and the exit status."""
     if isinstance(error, VerishieldError):
-        return error
+        return str(error), error.exit_status
     if isinstance(error, MemoryError):
-        return UndecidedError("out of memory")
-    return UndecidedError(f"internal error, so nothing is claimed; please report it: {type(error).__name__}: {error}")
+        return "out of memory", UndecidedError.exit_status
+    advice = "internal error, so nothing is claimed; please report it, with what --traceback shows"
+    return f"{advice}: {type(error).__name__}: {error}", INTERNAL
 
 
 def main(arguments: Sequence[str]) -> int:
@@ -93,11 +96,13 @@ def main(arguments: Sequence[str]) -> int:
     except BrokenPipeError:
         raise
     except Exception as cause:
-        error = _as_ours(cause)
+        if "--traceback" in arguments:
+            import_module("traceback").print_exception(cause)
+        error, status = _failure(cause)
         terminal.show([f"error: {error}"], sys.stderr)
         if as_json:
-            print(json.dumps({"error": str(error)}))
-        return error.exit_status
+            print(json.dumps({"error": error}))
+        return status
     return outcome.status
 
 

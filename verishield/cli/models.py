@@ -128,7 +128,9 @@ def load_model(options: argparse.Namespace, cut_off: bool = True, lazy: bool = F
     selections["modes"] = [constants_of(options, [x]) if re.match(r"\s*\w+\s*=", x) else x for x in options.mode]
     selections |= {"only_unsafe": options.only_unsafe, "cut_off": cut_off, "limits": limits_of(options), "lazy": lazy}
     with quietly():
-        model = load(options.model, constants_of(options), **selections)
+        model: MDP = load(options.model, constants_of(options), **selections)
+    if not lazy:
+        model.fully_observed.listed()
     options.fully_observed = options.fully_observed and model is not model.fully_observed
     return model.fully_observed if options.fully_observed else model
 

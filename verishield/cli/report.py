@@ -16,7 +16,7 @@ from verishield.model.supports import support_of
 from verishield.reports.page.render import Recipe
 from verishield.reports.page.text import shell_line
 
-_NOT_REPEATED = "model", "output", "no_check", "json"
+_NOT_REPEATED = "model", "output", "no_check", "json", "traceback"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -27,6 +27,7 @@ def with_observations(mdp: MDP, observations: Any) -> POMDP:
         raise InputError(f"only a fully observed model can be given observations, not {mdp!r:.80}")
     if isinstance(mdp, Product):
         return with_observations(mdp.base, observations).over(mdp)
+    mdp.listed()
     if callable(observations) or isinstance(observations, Mapping):
         table, row = _tabulated(mdp, observations)
         return observed(mdp, table, row[mdp.target], row[mdp.initial])

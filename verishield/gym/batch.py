@@ -1,6 +1,6 @@
 """All the copies of a vector environment under one controller on arrays, for as long as their steps are routine.
 
-A step is routine if it is plainly a branch of the model and keeps the guarantee. Anything else is left to each copy's
+A step is routine if it is plainly a branch of the model. Anything else is left to each copy's
 `Enforcer`, which takes the episodes over as they were before that step, and can hand them back after it.
 """
 
@@ -24,7 +24,7 @@ from verishield.runtime.streams import Stream
 MOST_CELLS = 20_000_000
 """A shield with more states times actions, or branches times steps, is followed copy by copy, which needs no tables."""
 
-_SAFE, _UNSAFE, _OTHER = range(3)
+_SAFE, _UNSAFE, _UNSAFE_AND_GOING, _OTHER = range(4)
 Columns = dict[str, Any]
 
 
@@ -41,6 +41,8 @@ class Plan:
         may_end &= tie.shield.monitor is None
         codes = np.where(mdp.unsafe[mdp.target], _UNSAFE, _SAFE).astype(np.int8)
         going, ending = np.where(ends[mdp.target], _OTHER, codes), np.where(ends[mdp.target] | may_end, codes, _OTHER)
+        if tie.tracker.budget is not None:
+            going[mdp.unsafe[mdp.target] & (graph.resumed[graph.symbol] >= 0)] = _UNSAFE_AND_GOING
         self.verdicts = np.c_[padded(going, _OTHER), padded(ending, _OTHER)]
         """By branch, and by whether the environment ended the episode."""
         if tie.world.unread:  # it shows no hidden state, so only rewards can tell which branch such a choice took
@@ -82,23 +84,26 @@ class Batch:
             shown,
             plan.tie.tracker.budget is not None,
         )
-        rows = ((e.tracker.place, e.step, e.tracker.budget or 0.0, e.interventions, e.violations) for e in enforcers)
-        places, steps, budgets, *totals = zip(*rows, strict=True)
-        nodes, reached = np.array([place.node for place in places]), np.array([place.reached for place in places])
-        self.memory = Memory(nodes, np.ones(len(nodes), bool), np.array(steps), reached, np.array(budgets))
-        self._interventions, self._violations = map(np.array, totals)
-        self._proposed = self._executed = np.zeros(len(nodes), np.int64)
+        rows = (
+            (t.place.node, t.guaranteed, e.step, t.place.reached, t.budget or 0.0, e.interventions, e.violations)
+            for e in enforcers
+            for t in [e.tracker]
+        )
+        *memory, self._interventions, self._violations = map(np.array, zip(*rows, strict=True))
+        self.memory = Memory(*memory)
+        self._proposed = self._executed = np.zeros(len(enforcers), np.int64)
         self.last_memory = self.memory
         """As it was at the end of the episodes that the last step both ended and began again."""
         self.masks: Mask = self.controller.mask(self.memory)
 
     @classmethod
     def of(cls, plan: Plan, enforcers: Sequence[Enforcer], over: Mask, shown: Any, stream: Stream) -> "Batch | None":
-        """The episodes of these enforcers, if each has its guarantee and nothing else to keep in mind."""
-        if not all(
-            e.tie is plan.tie and e.is_routine(ended) for e, ended in zip(enforcers, over.tolist(), strict=True)
-        ):
-            return None
+        """The episodes of these enforcers, if each is routine and has no other mask."""
+        for enforcer, ended in zip(enforcers, over.tolist(), strict=True):
+            if not (
+                enforcer.tie is plan.tie and enforcer.offer is enforcer.tracker.offer and enforcer.is_routine(ended)
+            ):
+                return None
         try:
             plan.read(shown)
         except InputError:
@@ -107,10 +112,10 @@ class Batch:
 
     def hand_over(self, enforcers: Sequence[Enforcer]) -> None:
         """Give each episode to its enforcer, with the actions that were last chosen."""
-        memory, totals = self.memory, (self._interventions, self._violations, self._proposed, self._executed)
-        columns = self._shown, memory.node, memory.reached, memory.steps, memory.budget, *totals
-        for enforcer, seen, *rest in zip(enforcers, *(column.tolist() for column in columns), strict=True):
-            enforcer.resume(frozen(seen), *rest)
+        memories = map(Memory._make, zip(*(column.tolist() for column in self.memory), strict=True))
+        counts = np.c_[self._interventions, self._violations, self._proposed, self._executed].tolist()
+        for enforcer, seen, memory, own in zip(enforcers, self._shown.tolist(), memories, counts, strict=True):
+            enforcer.resume(frozen(seen), memory, *own)
 
     def choose(self, actions: Any) -> Ints | None:
         """The actions to take in the place of these."""
@@ -139,10 +144,16 @@ class Batch:
         choices, branches, nodes = self.controller.follow(self.library, memory.node, self._executed, plan.read(entered))
         verdicts = plan.verdicts.ravel().take(2 * branches + terminated)
         verdicts[idle] = choices[idle] = branches[idle] = 0
-        unsafe, last = verdicts == _UNSAFE, info.get("final_info") if copies.same_step else None
-        if verdicts.max() == _OTHER or _flags_more(info, unsafe) or (last and _flags_more(last, unsafe)):
+        unsafe, worst, last = verdicts != _SAFE, verdicts.max(), info.get("final_info") if copies.same_step else None
+        if worst == _OTHER or _flags_more(info, unsafe) or (last and _flags_more(last, unsafe)):
             return None
         after = self.controller.moved(self.library, memory, choices, branches, nodes)
+        if worst == _UNSAFE_AND_GOING:  # it goes on without its guarantee
+            astray = verdicts == worst
+            nodes[astray] = self.controller.graph.resumed[plan.read(entered)[astray]]
+            after = after._replace(guaranteed=after.guaranteed & ~astray)
+        if not after.guaranteed.all():
+            after = self.controller.forfeited(self.library, after)
         intervened = self._executed != self._proposed
         totals = self._interventions + intervened, self._violations + unsafe
         stepped = {
@@ -152,26 +163,26 @@ class Batch:
         }
         if last:
             stepped |= self._columns(after, self.controller.mask(after), unsafe.copy(), *totals)
-            self.last_memory = Memory(*map(np.copy, after))
+            self.last_memory = after
         now = self._restarted(after, unsafe, totals, copies.begun, shown, info)
         return None if now is None else (stepped, now)
 
     def restart(self, copies: Copies, shown: Any, info: Any) -> Columns | None:
         """What to say after a reset of some copies."""
-        memory, totals = Memory(*map(np.copy, self.memory)), (self._interventions.copy(), self._violations.copy())
+        memory, totals = self.memory, (self._interventions.copy(), self._violations.copy())
         return self._restarted(memory, np.zeros(len(shown), bool), totals, copies.begun, shown, info)
 
     def _restarted(
         self, memory: Memory[Any], unsafe: Mask, totals: Any, begun: Mask, shown: Any, info: Any
     ) -> Columns | None:
-        """These arrays are changed where an episode has begun, and then kept."""
+        """`unsafe` and `totals` are changed where an episode has begun."""
         if len(fresh := np.flatnonzero(begun)):
             uniforms = self._stream.batch(len(fresh)) if self.controller.lottery else None
             start = self.controller.begin(self.library, self.plan.read(shown[fresh]), uniforms)
             unsafe[fresh] = False
             if not (start.guaranteed & self.plan.starts.take(start.node)).all() or _flags_more(info, unsafe):
                 return None
-            memory = memory._replace(reached=memory.reached.copy(), budget=memory.budget.copy())
+            memory = Memory(*map(np.copy, memory))
             for column, values in zip((*memory, *totals), (*start, 0, 0), strict=True):
                 column[fresh] = values
         masks, own = self.controller.mask(memory), info.get("action_mask")

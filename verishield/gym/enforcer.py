@@ -16,6 +16,7 @@ from verishield.gym.gate import Report
 from verishield.gym.options import Rules, read_shares
 from verishield.gym.tie import Tie
 from verishield.resources.memo import Memo
+from verishield.runtime.controller import Memory
 from verishield.runtime.streams import Stream, draw
 from verishield.shields.guarantee import Guarantee
 from verishield.tracking.follower import Offer
@@ -80,15 +81,15 @@ class Enforcer:
         self.last_step, self.replays = self.step, False
 
     def is_routine(self, ended: bool = False) -> bool:
-        """Whether the episode has its guarantee, and has `ended` or needs nothing but its mask for the next step."""
+        """Whether the episode is in the shield's region, and has `ended` or needs nothing but its mask to go on."""
         going = ended or not (self._wary or self.step == self.last_step)
-        return going and self.tracker.guaranteed and not self.mixes and self.violations is not None
+        return going and self.tracker.place.inside and not (self.mixes or self.void or self.violations is None)
 
-    def resume(self, seen: Any, node: int, reached: bool, steps: int, budget: float, *counts: int) -> None:
+    def resume(self, seen: Any, memory: Memory[Any], *counts: int) -> None:
         """Take over a routine episode from a batch, with its totals and the actions that were last chosen."""
-        self.tracker.resume(node, reached, steps, budget)
+        self.tracker.resume(memory)
         self.seen, self.state, self.offer = seen, seen if self.tie.by_state else None, self.tracker.offer
-        self.step, self.last_step = steps, -1 if self.tracker.horizon is None else self.tracker.horizon
+        self.step, self.last_step = memory.steps, -1 if self.tracker.horizon is None else self.tracker.horizon
         self.interventions, self.violations, self.proposed, self.executed = counts
         self._over = self._wary = self.offer.ended
 
@@ -242,6 +243,8 @@ class Enforcer:
         self._over = over = offer.ended or (ended and not unsafe and not self.tie.world.unread)
         self._wary = over or self.tie.unforeseen or self.tie.doubtful
         self.offer = offer = offer if (own := info.get("action_mask")) is None else self.combined(offer, own)
+        if tracker.budget is not None:
+            told["budget"] = tracker.budget
         told["action_mask"], told["guaranteed"] = offer.mask.copy(), tracker.guaranteed
         told["episode_interventions"] = self.interventions
         if unsafe is not None:
@@ -250,8 +253,6 @@ class Enforcer:
             told["episode_violations"] = self.violations = self.violations + bool(unsafe)
         else:
             self.violations = None
-        if tracker.budget is not None:
-            told["budget"] = tracker.budget
         if (tally := self.tally) is not None:
             tally.failed_at = tally.steps if unsafe and tally.failed_at is None else tally.failed_at
             tally.uncounted, tally.reached = tally.uncounted or "unsafe" not in told, tracker.place.reached

@@ -129,7 +129,7 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
             report = report._replace(fault=stale(volatile, self.unwrapped))
         info = enforcer.begin(report, shown, info, self._foresee)
         self._bare = gate.is_bare and enforcer.tie.by_state and self._read is None and enforcer.tally is None
-        enforcer.replays = self._bare and enforcer.is_routine()
+        enforcer.replays = self._bare and enforcer.tracker.guaranteed and enforcer.is_routine()
         return self._shown(observation) if self._extras else observation, info
 
     def step(self, action: Any) -> Transition:
@@ -200,7 +200,7 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         except BaseException:  # the environment may have moved, and the shield has not followed
             enforcer.halt()
             raise
-        enforcer.replays = self._bare and enforcer.is_routine()
+        enforcer.replays = self._bare and enforcer.tracker.guaranteed and enforcer.is_routine()
         if key is not None and enforcer.replays and not terminated and not info["unsafe"]:
             enforcer.tie.routine.keep(key, (enforcer.tracker.last, enforcer.tracker.place))
         if self._penalty and action != enforcer.proposed:

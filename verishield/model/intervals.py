@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
-from typing import Any
+from typing import overload
 
 import numpy as np
 
@@ -110,7 +110,11 @@ def as_weights(chances: Floats) -> tuple[Rationals, Ints]:
     return rationals_of(np.maximum(chances, 1e-300), str)
 
 
-def give_or_take(mdp: MDP | POMDP, epsilon: object) -> MDP | Any:
+@overload
+def give_or_take(mdp: MDP, epsilon: object) -> MDP: ...
+@overload
+def give_or_take(mdp: POMDP, epsilon: object) -> POMDP: ...
+def give_or_take(mdp: MDP | POMDP, epsilon: object) -> MDP | POMDP:
     """The model in which each probability, or each end of an interval, may be off by `epsilon`.
 
     No transition is added: one that the model calls impossible stays so, and one that is alone stays certain.
@@ -118,7 +122,7 @@ def give_or_take(mdp: MDP | POMDP, epsilon: object) -> MDP | Any:
     if isinstance(mdp, POMDP):
         return replace(mdp, fully_observed=give_or_take(mdp.fully_observed, epsilon))
     margin = probability("epsilon", epsilon)
-    if not mdp.is_plain:
+    if not mdp.listed().is_plain:
         raise InputError(
             f"{mdp.specification.source}: apply epsilon to the plain model, before anything is added to it"
         )

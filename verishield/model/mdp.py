@@ -179,7 +179,7 @@ class MDP:
 
     def counts(self) -> dict[str, int]:
         """The size of the model."""
-        return {"states": self.states, "choices": self.choices, "transitions": self.transitions}
+        return {"states": self.listed().states, "choices": self.choices, "transitions": self.transitions}
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{n:,} {what}" for what, n in self.counts().items())
@@ -235,9 +235,9 @@ class MDP:
 
     def require_goal(self) -> Mask:
         """The goal states. A model in which nothing was named the goal is refused."""
-        if self.goal is None:
+        if (goal := self.goal if self.specification.goal is None else self.listed().goal) is None:
             raise InputError(f"{self.specification.source}: nothing is named the goal; give --goal")
-        return self.goal
+        return goal
 
     def goal_branches(self) -> Mask:
         """Whether each branch reaches the goal."""
@@ -262,7 +262,7 @@ class MDP:
 
     def probabilities(self) -> Floats:
         """The probability of each branch, in doubles; with uncertainty, the nominal one."""
-        return shares(self.branch_start, self.weights.nearest[self.weight])
+        return shares(self.listed().branch_start, self.weights.nearest[self.weight])
 
     def actions(self, state: object) -> tuple[Hashable, ...]:
         """The actions of a state, by name."""
@@ -277,7 +277,7 @@ class MDP:
         self, state: object, action: object, mode: int = 0
     ) -> dict[Hashable, tuple[Fraction, Fraction]]:
         """The exact interval of each successor in one mode, by name."""
-        branches = self.branches(self.layout.choice_index(self.layout.state_index(state), action))
+        branches = self.branches(self.listed().layout.choice_index(self.layout.state_index(state), action))
         if mode not in range(len(self.intervals.modes)):
             raise InputError(f"the modes are 0 to {len(self.intervals.modes) - 1}, not {mode!r}")
         names = (self.layout.states[target] for target in self.target[branches].tolist())
@@ -285,9 +285,9 @@ class MDP:
 
     def rewards(self, name: str | None = None) -> Floats:
         """The reward of each branch, under the named reward structure or the first. With none, rewards are 0."""
-        if name is None and not self.reward_sources:
+        if name is None and not self.listed().reward_sources:
             return np.zeros(self.transitions)
-        if name is not None and name not in self.reward_sources:
+        if name is not None and name not in self.listed().reward_sources:
             raise InputError(f"no rewards named {name!r}; the model has {list(self.reward_sources) or 'none'}")
         return self.reward_sources[next(iter(self.reward_sources)) if name is None else name]()
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -34,7 +34,11 @@ class ModePrograms:
         return self.first()
 
 
-def from_modes(modes: Sequence[MDP | POMDP] | Mapping[str, MDP | POMDP]) -> MDP | Any:
+@overload
+def from_modes(modes: Sequence[MDP] | Mapping[str, MDP]) -> MDP: ...
+@overload
+def from_modes(modes: Sequence[POMDP] | Mapping[str, POMDP]) -> POMDP: ...
+def from_modes(modes: Sequence[MDP | POMDP] | Mapping[str, MDP | POMDP]) -> MDP | POMDP:
     """The model that may move as any of these does, at each step. A mapping gives the modes names.
 
     They must have the same states and actions, matched by name, and agree on what is unsafe, goal, terminal and
@@ -46,7 +50,9 @@ def from_modes(modes: Sequence[MDP | POMDP] | Mapping[str, MDP | POMDP]) -> MDP 
     models = [model.fully_observed if isinstance(model, POMDP) else model for model in given]
     if 0 < len(hidden) < len(given):
         raise InputError("the modes differ: only some of them are POMDPs")
-    if not 1 <= len(models) <= MAX_MODES or not all(isinstance(model, MDP) and model.is_plain for model in models):
+    if not 1 <= len(models) <= MAX_MODES or not all(
+        isinstance(model, MDP) and model.listed().is_plain for model in models
+    ):
         raise InputError(f"the modes must be from 1 to {MAX_MODES:,} plain models; add a rule to the result instead")
     labels = list(map(str, modes)) if isinstance(modes, Mapping) else [f"mode {k}" for k in range(len(models))]
     first = models[0]

@@ -1,8 +1,7 @@
-"""A model that keeps the program it came from, and lists its states only once something needs them."""
+"""A model that keeps the program it came from, and need not list its states."""
 
 from collections.abc import Hashable
 from contextlib import suppress
-from dataclasses import fields
 from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
@@ -56,8 +55,12 @@ class Source(Protocol):
         """The distribution of each action, or the InputError that the model has in this state."""
 
 
+class NotListedError(InputError, AttributeError):
+    """Reading an attribute never starts an exploration."""
+
+
 class ProgramMDP(MDP):
-    """Asking for an array or a count lists the states. `actions`, `successors` and `initial_states` never need to."""
+    """Its arrays and counts exist once it is `listed`. `actions`, `successors` and `initial_states` do without them."""
 
     source: Source | None = None
     """None in a copy made by `dataclasses.replace`, which the program may no longer describe."""
@@ -91,10 +94,12 @@ class ProgramMDP(MDP):
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any:
-            if all(field.name != name for field in fields(MDP)):
+            if self.is_listed or not (hasattr(MDP, name) or name in MDP.__dataclass_fields__):
                 raise AttributeError(f"a model has no attribute {name!r}")
-            self.list_states()
-            return vars(self)[name]
+            raise NotListedError(
+                f"{self.specification.source}: {name} needs the states, which are not listed, since the model seems "
+                f"vast or was loaded with lazy=True; mdp.listed().{name} lists them first"
+            )
 
         @cached_property
         def goal(self) -> Mask | None:

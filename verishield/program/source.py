@@ -12,7 +12,7 @@ from verishield.errors import InputError, UndecidedError, VerishieldError
 from verishield.model.mdp import MDP, Specification
 from verishield.model.names import idle
 from verishield.model.pomdp import POMDP
-from verishield.model.programs import GLANCE, PROBE, ProgramMDP
+from verishield.model.programs import GLANCE, ProgramMDP
 from verishield.model.valuations import Valuations
 from verishield.program.commands import Program
 from verishield.program.explorer import Explorer
@@ -31,7 +31,7 @@ def model_of(
 ) -> MDP | POMDP:
     """A program's model. `added` is what the user named unsafe, if the program has hazards of its own besides.
 
-    A small model is listed now, so its errors are raised now. Of a large one, the rest is listed on first use,
+    It is listed now, so its errors are raised now. Of one that seems vast, the rest is left to the calls that need it,
     unless limits were set: those are applied now. With `lazy`, nothing is listed.
     """
     source = ProgramSource(program, specification, limits, added)
@@ -39,15 +39,15 @@ def model_of(
     if program.observables is not None:
         from verishield.program.observables import observed_program
 
-        return observed_program(program, mdp, limits)
+        return observed_program(program, mdp.listed(), limits)
     if program.has_intervals:
-        return replace(mdp)  # a listed copy, since formulas do not describe intervals
+        return replace(mdp.listed())  # a listed copy, since formulas do not describe intervals
     if not lazy and limits != Limits():
         mdp.list_states()
     elif not lazy:
         with suppress(UndecidedError):  # it is raised again by whatever needs the list
-            if not mdp.is_vast(GLANCE):
-                mdp.list_states(PROBE)
+            if not mdp.is_vast(GLANCE) and not mdp.is_vast():
+                mdp.list_states()
     return mdp
 
 

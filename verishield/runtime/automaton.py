@@ -107,6 +107,10 @@ class AutomatonController(Controller):
     def moved(self, library: Library, memory: Memory[Any], choices: Any, branches: Any, nodes: Any) -> Memory[Any]:
         """The memory after allowed choices took these branches to these nodes."""
 
+    def forfeited(self, library: Library, memory: Memory[Any]) -> Memory[Any]:
+        """The memory once the episodes that have lost their guarantee have lost all that it bought them."""
+        return memory
+
     @override
     def remembered(self, memory: Memory[Array]) -> Array:
         numbers: Array = self._libraries.of(memory.node).take(self._by_node[2], memory.node)

@@ -224,8 +224,12 @@ class Budget(AutomatonController):
         kept = memory.guaranteed & self._allows(library, memory, actions) & (branches < end)
         kept = kept if self.horizon is None else kept & (memory.steps < self.horizon)
         after = self.moved(library, memory, xp.where(kept, choices, 0), xp.where(kept, branches, 0), nodes)
-        least = library.take(self._tables.least, self._row(library, after.steps, self.nodes + 1) + nodes)
-        return after._replace(guaranteed=kept, budget=xp.where(kept, after.budget, least))
+        return self.forfeited(library, after._replace(guaranteed=kept))
+
+    @override
+    def forfeited(self, library: Library, memory: Memory[Any]) -> Memory[Any]:
+        least = library.take(self._tables.least, self._row(library, memory.steps, self.nodes + 1) + memory.node)
+        return memory._replace(budget=library.xp.where(memory.guaranteed, memory.budget, least))
 
     @override
     def moved(self, library: Library, memory: Memory[Any], choices: Any, branches: Any, nodes: Any) -> Memory[Any]:

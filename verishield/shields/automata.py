@@ -61,7 +61,7 @@ def _entries(layout: Layout, count: int) -> tuple[Ints, Ints, Ints]:
     fresh = names.memory == table[start, letter[names.state]]
     first[names.state[fresh]] = np.flatnonzero(fresh)
     for nodes in np.flatnonzero(~layout.terminal), np.flatnonzero(fresh & ~layout.terminal):
-        resumed[names.state[nodes]] = nodes
+        resumed[names.state[nodes[::-1]]] = nodes[::-1]
     return first, resumed, names.memory
 
 

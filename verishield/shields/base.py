@@ -26,6 +26,7 @@ from verishield.shields.suffixes import EXPORTS, check_name, is_table
 
 if TYPE_CHECKING:  # only a batch or a wrapper pays for importing the run time
     from verishield.runtime.controller import Array, Controller
+    from verishield.shields.sure import SureShield
 
 CUT_OFF = "THE SHIELD CUTS OFF THE GOAL: under it, no way to reach the goal was found."
 
@@ -256,8 +257,8 @@ class Shield(Certified):
         """The form of it that a wrapper runs."""
         return self
 
-    def without_memory(self) -> Any:
-        """A `SureShield` on the listed states that keeps the guarantee, if there is one."""
+    def without_memory(self) -> "SureShield":
+        """A sure shield on the listed states that keeps the guarantee, if there is one."""
         raise InputError("only a sure shield, without memory such as a budget, is a fixed mask; verify checks this one")
 
     def actions(self, state: object) -> tuple[Hashable, ...]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from verishield.resources.memo import Memo
 from verishield.runtime.budget import Budget, Draw
-from verishield.runtime.controller import LOST, Controller
+from verishield.runtime.controller import LOST, Controller, Memory
 from verishield.runtime.ledger import converted, rate
 from verishield.runtime.streams import draw
 from verishield.tracking.follower import Follower, Interface, Offer, Step
@@ -76,11 +76,12 @@ class Tracker:
             return f"the budget does not cover the least risk from {self.interface.name(seen)}"
         return f"the episode starts in {self.interface.name(seen)}, outside the shield's winning region"
 
-    def resume(self, node: int, reached: bool, steps: int, budget: float) -> None:
-        """Take over an episode that has its guarantee, from a controller's memory."""
-        (self.last, self.place), self.guaranteed = self._arrival(Step(-1, -1, node, False), reached), True
+    def resume(self, memory: Memory[Any]) -> None:
+        """Take over an episode from one row of a controller's memory."""
+        self.last, self.place = self._arrival(Step(-1, -1, memory.node, False), memory.reached)
+        self.guaranteed = memory.guaranteed
         if self.account is not None:
-            self.row, self.budget, self._drawn = min(steps, self.account.last_row), budget, None
+            self.row, self.budget, self._drawn = min(memory.steps, self.account.last_row), memory.budget, None
         self._update()
 
     def advance(self, action: int, seen: Hashable, reward: Any, terminated: bool, harm: bool | None) -> str | None:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import overload
 
 import numpy as np
 
@@ -26,11 +26,14 @@ from verishield.resources.limits import Limits
 
 MAX_LENGTH = 100_000
 ROLE = "--spec"
+_Labels = Mapping[str, States] | None
 
 
-def with_spec(
-    mdp: MDP | POMDP, spec: str, *, labels: Mapping[str, States] | None = None, limits: Limits | None = None
-) -> Product | Any:
+@overload
+def with_spec(mdp: MDP, spec: str, *, labels: _Labels = None, limits: Limits | None = None) -> Product: ...
+@overload
+def with_spec(mdp: POMDP, spec: str, *, labels: _Labels = None, limits: Limits | None = None) -> POMDP: ...
+def with_spec(mdp: MDP | POMDP, spec: str, *, labels: _Labels = None, limits: Limits | None = None) -> Product | POMDP:
     """The model with a monitor for a safety rule. A state is unsafe if it was before, or if the rule is broken.
 
     `labels` gives names to sets of states, for the rule to use in double quotes.
@@ -42,7 +45,7 @@ def with_spec(
     if not isinstance(spec, str) or len(spec) > MAX_LENGTH:
         raise InputError(f"{ROLE}: a rule is a text of at most {MAX_LENGTH:,} characters, not {spec!r:.60}")
     with deep_recursion():
-        expressions = StateExpressions(mdp, ROLE, spec, labels)
+        expressions = StateExpressions(mdp.listed(), ROLE, spec, labels)
         rule = Rule(expressions.scope, ROLE, spec)
         columns, notes = [], [*mdp.notes, *expressions.notes]
         for atom, at in zip(rule.atoms, rule.places, strict=True):
