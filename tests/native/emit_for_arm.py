@@ -11,7 +11,7 @@ from collections import defaultdict
 from importlib import import_module
 from pathlib import Path
 
-from every_kind import EXAMPLES, KINDS, lake
+from every_kind import KINDS, lake
 from llvmlite import binding
 
 import verishield as vs
@@ -37,10 +37,9 @@ def use_every_kernel(folder):
     for mdp in walk, vs.give_or_take(walk, 1e-4), vs.give_or_take(walk, 0.5):
         vs.risk(mdp)
     vs.compare(lake(), vs.synthesise(lake(), risk=0.1), horizon=3, episodes=5)
-    for name in "m.drn", "m.tra", "m.csv":
+    for name in "m.drn", "m.tra":
         vs.save(lake(), folder / name)
         vs.load(folder / name)
-    vs.load(EXAMPLES / "bridge.csv")
     vs.detect_structure(vs.random_ponmdp(rank=1, changes=1, horizon=16, observations=2).simulate(300, seed=0))
 
 

@@ -3,11 +3,10 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
-from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 from unicodedata import normalize
@@ -16,22 +15,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verishield.errors import InputError
+from verishield.io import delimited
 from verishield.io.headings import Wanted
 from verishield.io.numerals import parse_number, ungrouped
-from verishield.native import cells
-from verishield.native.words import Lexicon
 from verishield.resources import progress
 from verishield.resources.files import StrPath, replacing
 from verishield.resources.limits import Limits
 
 T = TypeVar("T")
 
-SEPARATORS = ",;\t|"
-HEADER_LINES = 50
-"""The header must be among this many lines from the top."""
+LARGE = 1_000_000
+"""From this many bytes of CSV on, pyarrow saves more time than importing it takes."""
 
-_CELLS = 1 << 17
-_LINE = re.compile(rb"([^\r\n]*+)(?:\r\n?|\n|\Z)")
 _FORMULA = re.compile(r"'*(?:[=+@\t\r]|-(?![0-9]+$))")
 _FLAGS = dict.fromkeys(["true", "t", "yes", "y", "x"], True) | dict.fromkeys(["", "false", "f", "no", "n"], False)
 
@@ -120,7 +115,7 @@ def read_table(
         return reader(str(path), Wanted(required, optional, prefix, harmless), limits or Limits())
     except OSError as error:
         raise InputError(f"{path}: cannot read: {error.strerror}") from error
-    except UnicodeDecodeError:
+    except UnicodeError:
         raise InputError(f"{path}: this is not UTF-8 text; save it as 'CSV UTF-8'") from None
 
 
@@ -132,16 +127,16 @@ def write_table(path: StrPath, header: Sequence[str], rows: Iterable[Sequence[ob
         columns = list(zip(*rows, strict=True)) or [()] * len(header)
         write_columns(path, dict(zip(header, map(list, columns), strict=True)))
     else:
-        write_guarded(path, header, ([guarded(c) if isinstance(c, str) else c for c in row] for row in rows))
+        write_escaped(path, header, ([escape_formula(c) if isinstance(c, str) else c for c in row] for row in rows))
 
 
-def guarded(text: str) -> str:
-    """Text as a CSV cell holds it, so that it is no formula."""
+def escape_formula(text: str) -> str:
+    """Text as a CSV cell holds it, so that a spreadsheet does not run it."""
     return f"'{text}" if _FORMULA.match(text) else text
 
 
-def write_guarded(path: StrPath, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Write CSV rows whose text is `guarded` already."""
+def write_escaped(path: StrPath, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write CSV rows whose text is escaped already."""
     with replacing(path) as stream:
         text = io.TextIOWrapper(stream, encoding="utf-8", newline="")
         writer = csv.writer(text, delimiter="\t" if str(path).lower().endswith(".tsv") else ",", lineterminator="\n")
@@ -151,12 +146,30 @@ def write_guarded(path: StrPath, header: Sequence[str], rows: Iterable[Sequence[
 
 
 def _read_csv(path: str, asked: Wanted, limits: Limits) -> Table:
-    limits.check_memory(path, 2 * Path(path).stat().st_size)
-    text = Path(path).read_bytes()
-    line, at, separator, header = _find_header(path, text, asked)
-    wanted, ignored = asked.positions(f"{path}:{line}", header)
-    table = Table(path, separator, line, {}, np.zeros(0, np.int32), ignored)
-    return _read_rows(table, text, at, len(header), wanted, limits)
+    size, rows = Path(path).stat().st_size, None
+    limits.check_memory(path, 2 * size)
+
+    def account(done: int, distinct: int) -> None:
+        limits.check_memory(f"{path}: {done:,} rows", size + 12 * len(wanted) * done + 300 * distinct)
+        progress.report("Reading rows", done)
+
+    with delimited.opened(path) as text:
+        header = delimited.read_header(text, asked)
+        wanted, ignored = asked.positions(f"{path}:{header.line}", header.headings)
+        if size >= LARGE:
+            from verishield.io import regular
+
+            start = text.tell()
+            rows = regular.read_rows(text, header, list(wanted.values()), account)
+            text.seek(start)
+        lines, cells = rows or delimited.read_rows(text, header, list(wanted.values()), account)
+    columns = {name: _merged(codes, _unescaped(texts)) for name, (codes, texts) in zip(wanted, cells, strict=True)}
+    return Table(path, header.separator, header.line, columns, lines, ignored)
+
+
+def _unescaped(cells: list[str]) -> list[str]:
+    """Cells without the spaces around them, or the `'` that escapes a formula."""
+    return [text[1:] if text[:1] == "'" and _FORMULA.match(text) else text for text in map(str.strip, cells)]
 
 
 def _read_parquet(path: str, asked: Wanted, limits: Limits) -> Table:
@@ -179,55 +192,6 @@ def _in_order(column: Column, rows: NDArray[np.bool_]) -> Column:
     if column.floats is not None:
         return Column(first[codes], [column.values[i] for i in used.tolist()], column.floats[used])
     return _merged(first[codes], [column.values[i].strip() for i in used.tolist()])
-
-
-def _find_header(path: str, text: bytes, asked: Wanted) -> tuple[int, int, str, list[str]]:
-    """The first line that names every required column under some separator, and where the next line begins."""
-    fewest = list(asked.required)
-    for line, match in enumerate(islice(_LINE.finditer(text), HEADER_LINES), 1):
-        content = match[1].decode("utf-8-sig")[: csv.field_size_limit()]
-        for separator in SEPARATORS:
-            header = next(csv.reader([content], delimiter=separator, skipinitialspace=True), [])
-            if not (missing := asked.missing(header)):
-                while not header[-1].strip():
-                    header.pop()
-                return line, match.end(), separator, header
-            fewest = min(fewest, missing, key=len)
-    raise asked.lacking(path, fewest)
-
-
-def _read_rows(table: Table, text: bytes, at: int, width: int, wanted: Mapping[str, int], limits: Limits) -> Table:
-    """The table with its rows, which begin at `at`. Short ones are padded, and empty ones left out."""
-    data, room = np.frombuffer(text, np.uint8), min(_CELLS // len(wanted) + 1, len(text))
-    place, cursor = np.full(width, -1), np.array([at, table.header_line + 1, 0])
-    place[list(wanted.values())] = room * np.arange(len(wanted))
-    (begin, end), lines = np.empty((2, len(wanted), room), np.int64), np.empty(room, np.int32)
-    lexicons, codes, records = [Lexicon(text) for _ in wanted], [bytearray() for _ in wanted], bytearray()
-    while (left := len(text) - int(cursor[cells.AT])) > 0:
-        rows = cells.split_rows.sized(left)(
-            data, len(text), ord(table.separator), width, place, room, cursor, begin.ravel(), end.ravel(), lines
-        )
-        if fault := int(cursor[cells.FAULT]):
-            causes = {
-                cells.OVERLONG: f"more cells than the header's {width}; quote a cell that holds {table.separator!r}",
-                cells.OPEN_QUOTE: "the file ends inside a cell; is a quote left open?",
-                cells.AFTER_QUOTE: "there is text after a closing quote; is a quote left open?",
-            }
-            raise InputError(f"{table.path}:{cursor[cells.LINE]}: {causes[fault]}")
-        for column, lexicon in enumerate(lexicons):
-            codes[column] += lexicon.codes(begin[column, :rows], end[column, :rows]).data
-        records += lines[:rows].data
-        done, distinct = len(records) // 4, sum(lexicon.count for lexicon in lexicons)
-        limits.check_memory(f"{table.path}: {done:,} rows", len(text) + 12 * len(wanted) * done + 300 * distinct)
-        progress.report("Reading rows", done)
-    columns = {name: _merged(np.frombuffer(codes.pop(0), np.int32), _texts(lexicons.pop(0))) for name in wanted}
-    return replace(table, columns=columns, records=np.frombuffer(records, np.int32))
-
-
-def _texts(lexicon: Lexicon) -> list[str]:
-    """Cells without their quotes, the spaces around them, or the `'` that guards a formula."""
-    texts = [(t[1:-1].replace('""', '"') if t[:1] == '"' else t).strip() for t in lexicon.words()]
-    return [text[1:] if text[:1] == "'" and _FORMULA.match(text) else text for text in texts]
 
 
 def _merged(codes: NDArray[np.int32], texts: list[str]) -> Column:

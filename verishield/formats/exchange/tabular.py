@@ -11,7 +11,7 @@ from verishield.errors import InputError
 from verishield.formats.exchange.explicit import INIT, Explicit
 from verishield.formats.exchange.exporting import label_sets
 from verishield.formats.table import LABELS, REWARD
-from verishield.io.tables import guarded, is_parquet, write_guarded
+from verishield.io.tables import escape_formula, is_parquet, write_escaped
 from verishield.model.arrays import Ints, owners
 from verishield.model.decimals import as_doubles, exact_texts
 from verishield.model.valuations import Valuations
@@ -27,7 +27,7 @@ def write(path: str, model: Explicit) -> list[str]:
 
         write_columns(path, columns)
     else:
-        write_guarded(path, list(columns), _rows(columns, len(model.target)))
+        write_escaped(path, list(columns), _rows(columns, len(model.target)))
     if isinstance(model.names, Valuations):
         return [f"a table names states by text, such as {model.names[0]}, so expressions cannot use the variables"]
     return []
@@ -76,7 +76,7 @@ def _distinct(path: str, role: str, texts: list[str]) -> list[str]:
 
 def _rows(columns: dict[str, Any], count: int) -> Iterator[tuple[object, ...]]:
     coded: list[tuple[Ints, Any]] = [
-        (c[0], np.array(list(map(guarded, c[1])), object)) if isinstance(c, tuple) else (c, None)
+        (c[0], np.array(list(map(escape_formula, c[1])), object)) if isinstance(c, tuple) else (c, None)
         for c in columns.values()
     ]
     for first in range(0, count, _BLOCK):
