@@ -37,7 +37,7 @@ def test_bounds_enclose_the_worst_corner(seed, horizon):
 def test_strategy_iteration_in_doubles_agrees_with_rationals(seed, monkeypatch):
     mdp = case(seed, 14).mdp
     exact = vs.risk(mdp, exact=True)
-    monkeypatch.setattr("verishield.synthesis.values.solver.PATIENCE", 1)
+    monkeypatch.setattr("verishield.synthesis.values.solver.MAX_UPDATES", 1)
     monkeypatch.setattr("verishield.synthesis.values.solver.SMALL", 1)
     bounds = vs.risk(mdp)
     assert bounds.converged

@@ -6,7 +6,7 @@ import numpy as np
 
 from verishield.model.arrays import Floats, Mask
 from verishield.model.mdp import MDP
-from verishield.synthesis.values.optimum import Stopping
+from verishield.synthesis.values.quotient import InfiniteHorizon
 from verishield.synthesis.values.solver import Effort
 from verishield.synthesis.values.system import Bounds, System
 
@@ -18,7 +18,7 @@ def goal_system(mdp: MDP) -> tuple[System, Mask]:
     if mdp.goal_steps is None:
         return system, goal
     copies = count + np.arange(count)
-    system = replace(system, target=(mdp.target + count * mdp.goal_steps).astype(np.int32)).with_jumps(copies)
+    system = replace(system, target=(mdp.target + count * mdp.goal_steps).astype(np.int32)).with_dirac_choices(copies)
     choice_start = np.r_[system.choice_start, mdp.choices + 1 + np.arange(count)].astype(np.int32)
     return replace(system, choice_start=choice_start), np.r_[goal, np.ones(count, bool)]
 
@@ -29,7 +29,7 @@ def goal_bounds(mdp: MDP, usable: Mask, effort: Effort) -> Bounds:
     With uncertainty it is nominal.
     """
     system, goal = goal_system(mdp)
-    stopping = Stopping(system.nominal, goal, np.r_[usable, np.zeros(system.states - mdp.states, bool)], effort)
+    stopping = InfiniteHorizon(system.nominal, goal, np.r_[usable, np.zeros(system.states - mdp.states, bool)], effort)
     return stopping.optimum(goal.astype(float), 0.0, maximise=True)
 
 

@@ -13,7 +13,7 @@ from verishield.shields.risk import RiskBounds, Vector
 from verishield.shields.sure import WINNING
 from verishield.synthesis.graph import winning_region
 from verishield.synthesis.values.solver import Effort, solve, solve_exactly
-from verishield.synthesis.values.stages import Stages
+from verishield.synthesis.values.stages import FiniteHorizon
 from verishield.synthesis.values.system import Bounds, System
 
 
@@ -22,9 +22,9 @@ def least_risk(mdp: MDP, permitted: Mask, rank: Ints, horizon: int | None, effor
     system, unsafe, winning = System.of(mdp), mdp.unsafe.astype(float), rank == WINNING
     if horizon is None:
         bounds = solve(system, ~winning & ~mdp.unsafe, unsafe, unsafe.copy(), False, effort)
-        bounds = Bounds(bounds.lower[None], bounds.upper[None], bounds.choice[None], bounds.exact, bounds.shunned)
+        bounds = Bounds(bounds.lower[None], bounds.upper[None], bounds.choice[None], bounds.exact, bounds.zeroed)
     else:
-        bounds = Stages(system, mdp.unsafe | winning, np.ones(mdp.choices, bool), horizon, effort).optimum(
+        bounds = FiniteHorizon(system, mdp.unsafe | winning, np.ones(mdp.choices, bool), horizon, effort).optimum(
             unsafe, 0.0, False
         )
     blocked = np.flatnonzero(winning & ~permitted[system.choice_start[:-1]])
@@ -38,7 +38,7 @@ def made_exact(risk: RiskBounds, deadline: Deadline) -> RiskBounds:
     """The same risks as rationals."""
     mdp, bounds = risk.mdp, Bounds(risk.below.values.copy(), risk.above.values.copy(), risk.choice.copy())
     if risk.horizon is None:
-        row = Bounds(bounds.lower[0], bounds.upper[0], bounds.choice[0], bounds.exact, bounds.shunned)
+        row = Bounds(bounds.lower[0], bounds.upper[0], bounds.choice[0], bounds.exact, bounds.zeroed)
         solve_exactly(System.of(mdp), (risk.rank > 0), row, deadline)
     else:
         _induct_exactly(mdp, bounds, deadline)
@@ -66,9 +66,9 @@ def _induct_exactly(mdp: MDP, bounds: Bounds, deadline: Deadline) -> None:
 
 
 def _certificate(mdp: MDP, rank: Ints, horizon: int | None, bounds: Bounds, gap: float) -> RiskBounds:
-    if bounds.shunned:  # exact bounds have no slack, so the ranks must follow nature's strategy
-        target, shunned = mdp.target.copy(), list(bounds.shunned)
-        target[shunned] = owners(mdp.branch_start[mdp.layout.choice_start])[shunned]
+    if bounds.zeroed:  # exact bounds have no slack, so the ranks must follow nature's strategy
+        target, zeroed = mdp.target.copy(), list(bounds.zeroed)
+        target[zeroed] = owners(mdp.branch_start[mdp.layout.choice_start])[zeroed]
         rank = winning_region(mdp.graph._replace(target=target), mdp.unsafe)[1]
     below, above = ({index: pair[side] for index, pair in bounds.exact.items()} for side in (0, 1))
     return RiskBounds(

@@ -1,1 +1,1 @@
-"""Proved bounds on optimal probabilities: of risk, of the goal, and of mixtures of the two."""
+"""Sound bounds on optimal reachability values: risk, the probability of the goal, and mixtures of the two."""

@@ -77,11 +77,11 @@ def _tarjan(g: Graph, states: Buffer, out: Components, path: Buffer, finished: B
 
 
 def end_components(graph: Graph, states: Mask, usable: Mask, deadline: Deadline) -> tuple[Ints, Mask]:
-    """Each state's leader, a member of its maximal end component, or OUTSIDE; and the choices within components."""
+    """The maximal end components: each state's representative, or OUTSIDE; and the choices that stay within one."""
     state_of = owners(graph.choice_start)
     source = state_of[owners(graph.branch_start)]
     loops = usable & states[state_of] & ~row_any(graph.branch_start, graph.target != source)
-    inner = usable & ~loops  # with loops set aside, a chain of states that can each wait falls in one round
+    inner = usable & ~loops  # without self-loops, a chain of states that each have one is pruned in one round
     while True:
         deadline.check("the search for end components")
         inner, rank = winning_region(graph, ~states, inner)
@@ -92,7 +92,7 @@ def end_components(graph: Graph, states: Mask, usable: Mask, deadline: Deadline)
         if not leaves.any():
             break
         inner &= ~leaves
-    leader = np.full(graph.states, OUTSIDE, np.int32)
-    leader[state_of[loops]] = state_of[loops]
-    leader[states] = found.order[found.start[found.of[states]]]
-    return leader, inner | loops
+    representative = np.full(graph.states, OUTSIDE, np.int32)
+    representative[state_of[loops]] = state_of[loops]
+    representative[states] = found.order[found.start[found.of[states]]]
+    return representative, inner | loops

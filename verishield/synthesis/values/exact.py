@@ -1,4 +1,4 @@
-"""Policy iteration in rationals, by eliminating states."""
+"""Policy iteration in rationals. A policy is evaluated by state elimination."""
 
 from collections.abc import Callable
 from fractions import Fraction
@@ -16,11 +16,11 @@ from verishield.synthesis.values.system import System
 MAX_BITS = 8_000_000_000
 
 _Row = tuple[dict[int, fmpq], fmpq]
-"""The probability of each other state of the component, and what is gained from states outside it."""
+"""The probability of each other state of the component, and the expected value from the states outside it."""
 
 
 class ExactSolver:
-    """Solves the components of one system."""
+    """Solves one strongly connected component of a system at a time."""
 
     def __init__(self, system: System, maximise: bool, deadline: Deadline) -> None:
         self.system, self.maximise, self.deadline = system, maximise, deadline
@@ -31,34 +31,35 @@ class ExactSolver:
     def solve(self, policy: dict[int, int], outside: Callable[[int], Fraction | float]) -> dict[int, Fraction]:
         """The optimal values of the states in `policy`, which is improved in place until it attains them.
 
-        Nature starts with every edge, and switches only where it gains. So it never holds an episode for ever.
+        Under uncertainty, this is strategy iteration for nature. Its first strategy has every edge, and it switches
+        only where that strictly raises the value, so it never forms an end component.
         """
         given, start = self.system.uncertainty, self.system.choice_start
         if given is None:
-            return self._best(policy, outside)
+            return self._best_response(policy, outside)
         state_of = {c: s for s in policy for c in range(start[s], start[s + 1])}
         self._strategy = {c: given.interior(self._branches(c)) for c in state_of}
         improved = True
         while improved:
-            values, improved = self._best(policy, outside), False
+            values, improved = self._best_response(policy, outside), False
             for c, chances in self._strategy.items():
                 self.deadline.check("the exact solution")
                 targets = self.system.target[self._branches(c)].tolist()
                 after = [values[t] if t in values else Fraction(outside(t)) for t in targets]
-                mean, corner = given.worst(self._branches(c), after)
+                mean, vertex = given.worst(self._branches(c), after)
                 if mean > max(values[state_of[c]], sum(map(mul, chances, after), Fraction())):
-                    self._strategy[c], improved = corner, True
+                    self._strategy[c], improved = vertex, True
         return values
 
-    def shunned(self) -> list[int]:
-        """The branches that nature's last strategy never takes."""
+    def zeroed(self) -> list[int]:
+        """The branches of probability 0 under nature's last strategy."""
         pairs = (zip(self._branches(c), chances, strict=True) for c, chances in self._strategy.items())
         return [b for b, chance in chain.from_iterable(pairs) if not chance]
 
     def _branches(self, c: int) -> range:
         return range(self.system.branch_start[c], self.system.branch_start[c + 1])
 
-    def _best(self, policy: dict[int, int], outside: Callable[[int], Fraction | float]) -> dict[int, Fraction]:
+    def _best_response(self, policy: dict[int, int], outside: Callable[[int], Fraction | float]) -> dict[int, Fraction]:
         start = self.system.choice_start
         rows = {s: {c: self._row(s, c, policy, outside) for c in range(start[s], start[s + 1])} for s in policy}
         improved = True

@@ -8,13 +8,13 @@ from verishield.model.mdp import BranchWeights, Graph
 from verishield.native.kernel import Buffer, Kernel
 from verishield.resources import progress
 from verishield.resources.limits import Limits
-from verishield.synthesis.values.optimum import Stopping
+from verishield.synthesis.values.quotient import InfiniteHorizon
 from verishield.synthesis.values.solver import Effort
 from verishield.synthesis.values.system import Bounds, System
 
 
-class Stages:
-    """As `Stopping`, but an episode that has not stopped after `horizon` steps has the value `forever`.
+class FiniteHorizon:
+    """As `InfiniteHorizon`, but an episode that has not stopped after `horizon` steps has the value `forever`.
 
     `rule` marks the usable choices, or is a policy with a row for each step.
     """
@@ -40,12 +40,14 @@ class Stages:
         return Bounds(lower, upper, choice)
 
 
-def planner(system: System, final: Mask, rule: Mask | Ints, horizon: int | None, effort: Effort) -> Stopping | Stages:
+def planner(
+    system: System, final: Mask, rule: Mask | Ints, horizon: int | None, effort: Effort
+) -> InfiniteHorizon | FiniteHorizon:
     """The solver for this horizon, or for none."""
     if horizon is not None:
-        return Stages(system, final, rule, horizon, effort)
+        return FiniteHorizon(system, final, rule, horizon, effort)
     usable = rule if rule.dtype == bool else np.bincount(rule.ravel(), minlength=len(system.branch_start) - 1)
-    return Stopping(system, final, usable > 0, effort)
+    return InfiniteHorizon(system, final, usable > 0, effort)
 
 
 def check_room(limits: Limits, horizon: int | None, cells: int) -> None:

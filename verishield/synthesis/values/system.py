@@ -1,4 +1,4 @@
-"""The equations that a solver works on, and the bounds that it gives."""
+"""The Bellman equations that a solver works on, and the bounds that it gives."""
 
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
@@ -18,7 +18,7 @@ GAP = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class System:
-    """Rows as in a model, except that a choice may repeat a successor."""
+    """An MDP in compressed rows, without names. A choice may list a successor twice."""
 
     choice_start: Ints
     branch_start: Ints
@@ -26,11 +26,11 @@ class System:
     weight: Ints
     weights: Rationals
     uncertainty: Uncertainty | None = None
-    """With this, nature makes every value as great as it can."""
+    """Intervals or modes. Nature, the adversary who resolves them, maximises the value."""
 
     @classmethod
     def of(cls, mdp: MDP) -> "System":
-        """A model's own rows."""
+        """The system of a model."""
         return cls(mdp.layout.choice_start, mdp.branch_start, mdp.target, mdp.weight, mdp.weights, mdp.uncertainty)
 
     @property
@@ -50,11 +50,11 @@ class System:
 
     @property
     def nominal(self) -> "System":
-        """With the weights as its probabilities."""
+        """The same system without uncertainty: the weights are its probabilities."""
         return replace(self, uncertainty=None)
 
-    def with_jumps(self, targets: Ints) -> "System":
-        """With further choices that belong to no state yet. Each goes to one target for sure."""
+    def with_dirac_choices(self, targets: Ints) -> "System":
+        """With one more choice for each target, which goes there with probability 1. They belong to no state yet."""
         ends = self.branch_start[-1] + np.arange(1, len(targets) + 1)
         return replace(
             self,
@@ -68,7 +68,7 @@ class System:
             and self.uncertainty.taken(np.minimum(np.arange(len(self.target) + len(targets)), len(self.target))),
         )
 
-    def dealt(self, choices: Ints, to: Ints, states: int) -> "System":
+    def regrouped(self, choices: Ints, to: Ints, states: int) -> "System":
         """The system in which the state `to[i]` has the choice `choices[i]`. `to` is sorted."""
         branches, branch_start = positions(self.branch_start, choices)
         choice_start = starts(np.bincount(to, minlength=states))
@@ -76,7 +76,7 @@ class System:
         return System(choice_start, branch_start, self.target[branches], self.weight[branches], self.weights, given)
 
     def following(self, weight: Ints, weights: Rationals, support: Mask) -> "System":
-        """The chain of a policy. Each step becomes two, through a state for the choice: no weight is multiplied."""
+        """The Markov chain that a randomised policy induces. Each choice gets a state, so no weights are multiplied."""
         chosen = np.flatnonzero(support)
         picks = starts(np.bincount(owners(self.choice_start)[chosen], minlength=self.states))
         branches, moves = positions(self.branch_start, chosen)
@@ -103,11 +103,11 @@ class Bounds:
     upper: Floats
     choice: Ints
     exact: dict[int, tuple[Fraction, Fraction]] = field(default_factory=dict)
-    shunned: set[int] = field(default_factory=set)
-    """Branches that nature never takes in the strategy behind the lower bounds in `exact`."""
+    zeroed: set[int] = field(default_factory=set)
+    """Branches of probability 0 under the strategy of nature that gives the lower bounds in `exact`."""
 
     def settle(self, index: int, choice: int, lower: Fraction, upper: Fraction) -> None:
-        """Give the state at a flat index rational bounds."""
+        """Record rational bounds, and the choice that attains them, for the state at a flat index."""
         self.exact[index], self.choice.ravel()[index] = (lower, upper), choice
         self.lower.ravel()[index], self.upper.ravel()[index] = float_below(lower), float_above(upper)
 

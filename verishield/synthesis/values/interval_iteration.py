@@ -1,4 +1,4 @@
-"""Gauss–Seidel from below and from above at once, one component after another.
+"""Interval iteration: Gauss–Seidel from below and from above, one strongly connected component after another.
 
 Every step rounds outwards, by more than the checker's own error bound. So the two vectors are a certificate at
 every moment: l ≤ B(l) and B(u) ≤ u, for the Bellman operator B.
@@ -11,56 +11,56 @@ from verishield.model.mdp import BranchWeights, Graph
 from verishield.native.kernel import Buffer, Kernel
 from verishield.synthesis.values.components import Components
 
-# Cells of `Sweeps.at`: the current component, how often it was swept, and how many cyclic ones came before it.
-COMPONENT, SWEPT, CYCLIC, AT_CELLS = range(4)
-DONE, PAUSED, SLOW = range(3)
+# Cells of `Iteration.cursor`: the current component, its sweeps so far, and how many cyclic ones came before it.
+COMPONENT, SWEEPS, CYCLIC, CURSOR_CELLS = range(4)
+DONE, PAUSED, STALLED = range(3)
 
 
-class Sweeps(NamedTuple):
-    """A component inherits the gaps of those before it. So the gap allowed grows by `drift` with each component,
-    for rounding, and by `gap_step` with each cyclic one, which could otherwise never get there.
+class Iteration(NamedTuple):
+    """A component inherits its successors' gaps. So the gap allowed grows by `rounding_gap` with each component, and
+    by `cyclic_gap` with each cyclic one, which converges only in the limit.
     """
 
     lower: Buffer
     upper: Buffer
     choice: Buffer
     maximise: int
-    gap_step: float
-    drift: float
+    cyclic_gap: float
+    rounding_gap: float
     enough: float
-    patience: int
-    at: Buffer
+    max_updates: int
+    cursor: Buffer
 
 
 @Kernel
-def sweep(g: Graph, weights: BranchWeights, parts: Components, count: int, w: Sweeps, work: int) -> int:
-    """Go on for about `work` states. SLOW says that the current component has used up its `patience`."""
-    at = w.at
-    while at[COMPONENT] < count:
-        begin, end = parts.start[at[COMPONENT]], parts.start[at[COMPONENT] + 1]
+def sweep(g: Graph, weights: BranchWeights, parts: Components, count: int, w: Iteration, work: int) -> int:
+    """Make about `work` updates. STALLED says that the current component has had its `max_updates`."""
+    cursor = w.cursor
+    while cursor[COMPONENT] < count:
+        begin, end = parts.start[cursor[COMPONENT]], parts.start[cursor[COMPONENT] + 1]
         cyclic = end - begin > 1 or (weights.nature.modes > 0 and _has_loop(g, parts.order[begin]))
-        if cyclic and at[SWEPT] == 0:
-            _enclose(g, parts, at[COMPONENT], w, weights.nature.edges_vanish)
+        if cyclic and cursor[SWEEPS] == 0:
+            _initialise(g, parts, cursor[COMPONENT], w, weights.nature.edges_vanish)
         gap, apart = allowed_gap(w) if cyclic else max(allowed_gap(w), w.enough), False
         for i in range(begin, end):
             s = parts.order[i]
             _update(g, weights, w, s)
             apart = apart or (w.upper[s] - w.lower[s] > gap * w.lower[s] and w.upper[s] >= NEGLIGIBLE)
-        at[SWEPT] += 1
+        cursor[SWEEPS] += 1
         if not apart:
-            at[COMPONENT], at[SWEPT] = at[COMPONENT] + 1, 0
-            at[CYCLIC] += 1 if cyclic else 0
-        elif at[SWEPT] * (end - begin + 20) >= w.patience or not cyclic:
-            return SLOW
+            cursor[COMPONENT], cursor[SWEEPS] = cursor[COMPONENT] + 1, 0
+            cursor[CYCLIC] += 1 if cyclic else 0
+        elif cursor[SWEEPS] * (end - begin + 20) >= w.max_updates or not cyclic:
+            return STALLED
         work -= end - begin
         if work < 0:
             return PAUSED
     return DONE
 
 
-def allowed_gap(w: Sweeps) -> float:
+def allowed_gap(w: Iteration) -> float:
     """How far apart the bounds of the current component may stay, relatively."""
-    return float((w.at[CYCLIC] + 1) * w.gap_step + (w.at[COMPONENT] + 1) * w.drift)
+    return float((w.cursor[CYCLIC] + 1) * w.cyclic_gap + (w.cursor[COMPONENT] + 1) * w.rounding_gap)
 
 
 def _has_loop(g: Graph, s: int) -> bool:
@@ -70,8 +70,8 @@ def _has_loop(g: Graph, s: int) -> bool:
     return found
 
 
-def _enclose(g: Graph, parts: Components, component: int, w: Sweeps, from_zero: int) -> None:
-    """Start a component between the least and the greatest value that it can be left for."""
+def _initialise(g: Graph, parts: Components, component: int, w: Iteration, from_zero: int) -> None:
+    """Start a component's bounds at the least and the greatest value of its successors outside it."""
     least, greatest = 0.0 if from_zero else 1e308, 0.0
     for i in range(parts.start[component], parts.start[component + 1]):
         s = parts.order[i]
@@ -82,7 +82,7 @@ def _enclose(g: Graph, parts: Components, component: int, w: Sweeps, from_zero: 
         w.lower[parts.order[i]], w.upper[parts.order[i]] = least, greatest
 
 
-def _update(g: Graph, weights: BranchWeights, w: Sweeps, s: int) -> None:
+def _update(g: Graph, weights: BranchWeights, w: Iteration, s: int) -> None:
     sign = -1.0 if w.maximise else 1.0
     best_low = best_high = 1e308
     for c in range(g.choice_start[s], g.choice_start[s + 1]):
@@ -94,8 +94,8 @@ def _update(g: Graph, weights: BranchWeights, w: Sweeps, s: int) -> None:
 
 
 @Kernel
-def sweep_once(g: Graph, weights: BranchWeights, states: Buffer, count: int, w: Sweeps) -> int:
-    """Update these states once, which makes their choices fit their bounds."""
+def sweep_once(g: Graph, weights: BranchWeights, states: Buffer, count: int, w: Iteration) -> int:
+    """Update these states once, so that their choices are greedy for their bounds."""
     for i in range(count):
         _update(g, weights, w, states[i])
     return 0

@@ -1,4 +1,4 @@
-"""The best expected value at which an episode can stop, in a system that may have end components."""
+"""Optimal values over an infinite horizon, on the quotient by the maximal end components."""
 
 from dataclasses import replace
 
@@ -11,11 +11,11 @@ from verishield.synthesis.values.solver import Effort, solve
 from verishield.synthesis.values.system import Bounds, System
 
 
-class Stopping:
+class InfiniteHorizon:
     """An episode stops in a `final` state, with that state's value; one that never does has the value `forever`.
 
-    Each maximal end component becomes its leader, which has all their exits and a choice to stay for ever.
-    Where edges can vanish, the bounds hold only if `forever` is 0, for a maximum or for one policy.
+    Each maximal end component collapses to a representative, with all its exits and a choice to stay for ever.
+    Where nature can remove edges, the bounds hold only if `forever` is 0, for a maximum or for one policy.
     """
 
     def __init__(self, system: System, final: Mask, usable: Mask, effort: Effort) -> None:
@@ -23,26 +23,26 @@ class Stopping:
         count, choices = system.states, len(usable)
         self.state_of = owners(system.choice_start)
         usable = usable & ~final[self.state_of]
-        self.leader, self.inner = end_components(system.graph, ~final, usable, effort.deadline)
-        member = self.leader != OUTSIDE
+        self.representative, self.inner = end_components(system.graph, ~final, usable, effort.deadline)
+        member = self.representative != OUTSIDE
         exits = np.flatnonzero(usable & ~self.inner)
-        acting = np.bincount(self.state_of[exits], minlength=count) > 0
-        jumping = np.r_[np.flatnonzero(member | ~acting), count]
-        leader = np.r_[np.where(member, self.leader, np.arange(count)), count]
-        jumps = np.where(leader[jumping] == jumping, count, leader[jumping])
-        to = np.r_[leader[self.state_of[exits]], jumping]
+        has_exit = np.bincount(self.state_of[exits], minlength=count) > 0
+        redirected = np.r_[np.flatnonzero(member | ~has_exit), count]
+        representative = np.r_[np.where(member, self.representative, np.arange(count)), count]
+        dirac_targets = np.where(representative[redirected] == redirected, count, representative[redirected])
+        to = np.r_[representative[self.state_of[exits]], redirected]
         order = np.argsort(to, kind="stable")
-        self.original = np.r_[exits, np.full(len(jumping), -1)][order]
-        dealt = system.with_jumps(jumps).dealt(
-            np.r_[exits, choices + np.arange(len(jumping))][order], to[order], count + 1
+        self.original = np.r_[exits, np.full(len(redirected), -1)][order]
+        regrouped = system.with_dirac_choices(dirac_targets).regrouped(
+            np.r_[exits, choices + np.arange(len(redirected))][order], to[order], count + 1
         )
-        self.quotient = replace(dealt, target=leader[dealt.target].astype(np.int32))
+        self.quotient = replace(regrouped, target=representative[regrouped.target].astype(np.int32))
 
     def optimum(self, values: Floats, forever: float, maximise: bool) -> Bounds:
         """Bounds for every state, from the values of the final ones, and a policy that attains them."""
         quotient, final = self.quotient, np.r_[self.final, True]
         lower, upper = np.append(values, forever), np.append(values, forever)
-        # Iteration would only creep up on the states that can make sure of the best value, so find them in the graph.
+        # Qualitative precomputation: iteration reaches the best value only in the limit, and graph search does at once.
         best = upper[final].max() if maximise else lower[final].min()
         loops = quotient.target.copy()
         loops[quotient.branch_start[quotient.choice_start[:-1][final]]] = np.flatnonzero(final)
@@ -54,19 +54,19 @@ class Stopping:
         return Bounds(lower[None, :-1], upper[None, :-1], policy[None], bounds.exact)
 
     def _policy(self, chosen: Ints) -> Ints:
-        """In an end component, make for the state whose exit the leader chose, or else stay inside."""
+        """Lift the quotient's policy: in an end component, head for the chosen exit, or stay if none was chosen."""
         system, state_of = self.system, self.state_of
         policy = system.choice_start[:-1].copy()
         policy[state_of[self.inner]] = np.flatnonzero(self.inner)
         exits = chosen[chosen >= 0]
         steps = distances(system.graph, np.bincount(state_of[exits], minlength=system.states) > 0, self.inner)
-        nearer = self.inner & toward(system, steps)
+        nearer = self.inner & _toward(system, steps)
         policy[state_of[nearer]] = np.flatnonzero(nearer)
         policy[state_of[exits]] = exits
         return policy
 
 
-def toward(system: System, steps: Ints) -> Mask:
+def _toward(system: System, steps: Ints) -> Mask:
     """The choices with a successor that is fewer steps away than their own state."""
     after, source = steps[system.target], owners(system.choice_start)[owners(system.branch_start)]
     return row_any(system.branch_start, (after >= 0) & (after < steps[source]))

@@ -1,4 +1,4 @@
-"""One component as equations of its own, laid out in the order in which they are swept."""
+"""The Bellman equations of one strongly connected component, renumbered in the order of a Gauss–Seidel sweep."""
 
 from typing import NamedTuple
 
@@ -9,14 +9,14 @@ from verishield.model.mdp import BranchWeights, Graph
 from verishield.native.kernel import Buffer, Kernel
 from verishield.synthesis.values.system import System
 
-DUST = 1e-319
-"""Added or taken away with each nudge, for values too small to have a relative error bound."""
+ABSOLUTE_SLACK = 1e-319
+"""Goes with each relative perturbation, for subnormal values, which have no relative error bound."""
 
 
-class Local(NamedTuple):
-    """x[i] is the best over its choices of Σ probability · x[column]. Loops are solved away.
+class Subsystem(NamedTuple):
+    """x[i] is the best over its choices of Σ probability · x[column]. Self-loops have been eliminated.
 
-    The first `size` entries of x are the component's states. Each later one stands for the state in `outside`.
+    The first `size` entries of x are the component's states. The rest are constants, for the successors in `outside`.
     """
 
     size: int
@@ -27,26 +27,26 @@ class Local(NamedTuple):
     probability: Floats
     outside: Ints
     feedback: Mask
-    """The states that a sweep reads before it has updated them. They determine all the others."""
+    """A feedback vertex set: the states that a sweep reads before it updates them. They determine all the others."""
 
 
-def localised(system: System, states: Ints, maximise: bool) -> Local | None:
+def subsystem_of(system: System, states: Ints, maximise: bool) -> Subsystem | None:
     """The equations of these states, or None if some choice leaves its state too rarely for doubles."""
     first, end = system.choice_start[states], system.choice_start[states + 1]
     choice_start = starts(end - first)
     branches = int(np.sum(system.branch_start[end] - system.branch_start[first]))
     arrays = np.empty(choice_start[-1] + 1, np.int32), np.empty(branches, np.int32), np.empty(branches)
-    local = Local(
+    sub = Subsystem(
         len(states), maximise, choice_start, *arrays, np.empty(branches, np.int32), np.zeros(len(states), bool)
     )
     entries = _fill.sized(4 * branches)(
-        system.graph, system.branch_weights, states, np.zeros(system.states, np.int32), local
+        system.graph, system.branch_weights, states, np.zeros(system.states, np.int32), sub
     )
-    return None if entries < 0 else local._replace(outside=local.outside[: entries - len(states)].copy())
+    return None if entries < 0 else sub._replace(outside=sub.outside[: entries - len(states)].copy())
 
 
 @Kernel
-def _fill(g: Graph, weights: BranchWeights, states: Buffer, entry: Buffer, out: Local) -> int:
+def _fill(g: Graph, weights: BranchWeights, states: Buffer, entry: Buffer, out: Subsystem) -> int:
     """`entry` is each state's place in x plus 1. The result is the length of x."""
     for i in range(out.size):
         entry[states[i]] = i + 1
@@ -76,39 +76,39 @@ def _fill(g: Graph, weights: BranchWeights, states: Buffer, entry: Buffer, out: 
 
 
 @Kernel
-def relax(local: Local, nudge: float, x: Buffer, result: Buffer, policy: Buffer, choosing: int) -> int:
-    """Put B(x) in `result`, nudged by a fraction of itself. If `result` is x, this is a Gauss–Seidel sweep."""
-    sign, dust = -1.0 if local.maximise else 1.0, DUST if nudge > 0 else -DUST if nudge < 0 else 0.0
+def bellman_update(sub: Subsystem, delta: float, x: Buffer, result: Buffer, policy: Buffer, choosing: int) -> int:
+    """Put (1 + `delta`)·B(x) in `result`; if that is x, by Gauss–Seidel. If `choosing`, record the greedy `policy`."""
+    sign, dust = -1.0 if sub.maximise else 1.0, ABSOLUTE_SLACK if delta > 0 else -ABSOLUTE_SLACK if delta < 0 else 0.0
     b = c = 0
-    for i in range(local.size):
+    for i in range(sub.size):
         best = 1e308
-        while c < local.choice_start[i + 1]:
-            total = local.probability[b] * x[local.column[b]]
+        while c < sub.choice_start[i + 1]:
+            total = sub.probability[b] * x[sub.column[b]]
             b += 1
-            while b < local.branch_start[c + 1]:
-                total += local.probability[b] * x[local.column[b]]
+            while b < sub.branch_start[c + 1]:
+                total += sub.probability[b] * x[sub.column[b]]
                 b += 1
             if choosing and sign * total < best:
                 policy[i] = c
             best = min(best, sign * total)
             c += 1
-        result[i] = max(sign * best * (1 + nudge) + dust, 0.0)
+        result[i] = max(sign * best * (1 + delta) + dust, 0.0)
     return 0
 
 
 @Kernel
-def is_bound(local: Local, slack: float, x: Buffer) -> int:
-    """Whether x is above B(x), or for a negative slack below it, with that to spare wherever a mean is rounded."""
+def is_bound(sub: Subsystem, slack: float, x: Buffer) -> int:
+    """Whether B(x) ≤ x, or for a negative `slack` x ≤ B(x), with that relative margin wherever a mean is rounded."""
     side = 1.0 if slack > 0 else -1.0
-    every = (slack > 0) == (local.maximise != 0)
-    for i in range(local.size):
+    every = (slack > 0) == (sub.maximise != 0)
+    for i in range(sub.size):
         passes = 0
-        for c in range(local.choice_start[i], local.choice_start[i + 1]):
+        for c in range(sub.choice_start[i], sub.choice_start[i + 1]):
             total, outermost = 0.0, -1e308
-            for b in range(local.branch_start[c], local.branch_start[c + 1]):
-                total += local.probability[b] * x[local.column[b]]
-                outermost = max(outermost, side * x[local.column[b]])
-            passes += 1 if min(outermost, side * total * (1 + slack) + DUST / 2) <= side * x[i] else 0
-        if not 0 <= x[i] < 1e308 or passes < (local.choice_start[i + 1] - local.choice_start[i] if every else 1):
+            for b in range(sub.branch_start[c], sub.branch_start[c + 1]):
+                total += sub.probability[b] * x[sub.column[b]]
+                outermost = max(outermost, side * x[sub.column[b]])
+            passes += 1 if min(outermost, side * total * (1 + slack) + ABSOLUTE_SLACK / 2) <= side * x[i] else 0
+        if not 0 <= x[i] < 1e308 or passes < (sub.choice_start[i + 1] - sub.choice_start[i] if every else 1):
             return 0
     return 1
