@@ -12,6 +12,7 @@ import sympy
 
 from verishield.theory import expressions
 from verishield.theory.kernel import rules
+from verishield.theory.kernel.notation import latex, plain
 from verishield.theory.kernel.rules import (
     Theorem,
     UnprovedError,
@@ -48,7 +49,6 @@ from verishield.theory.kernel.terms import (
     total,
     variables,
 )
-from verishield.theory.notation import latex, plain
 from verishield.theory.tactics import induction, over_terms, show
 from verishield.theory.translate import at
 

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 from verishield.api.loading import load
 from verishield.errors import InputError
 from verishield.formats.cautions import ModelWarning, quietly, warn_of
+from verishield.formats.exchange.explicit import LABELS
 from verishield.formats.masks import settled
 from verishield.formats.selection import States, is_own
-from verishield.formats.table import LABELS
 from verishield.io.numerals import float_below, text_below
 from verishield.learning.columns import OF_MODELS
 from verishield.learning.log import Log, Starts, read_log

@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from verishield.errors import InputError
 from verishield.formats.cautions import warn_of
-from verishield.formats.hazards import either
+from verishield.formats.hazards import either, require_unsafe
 from verishield.formats.masks import as_mask, settled
-from verishield.formats.selection import Selector, States, describe, require_unsafe
+from verishield.formats.selection import Selector, States, describe
 from verishield.model.arrays import Floats, Ints, Mask
 from verishield.model.assembly import GOAL, TERMINAL, UNSAFE, Listing, Rows, assemble
 from verishield.model.mdp import MDP, Specification

@@ -10,8 +10,9 @@ import numpy as np
 
 from verishield.errors import InputError
 from verishield.formats.cautions import unmatched, warn_of
+from verishield.formats.hazards import require_unsafe
 from verishield.formats.masks import as_mask, entry, flagged
-from verishield.formats.selection import Selector, describe, listed_names, require_unsafe
+from verishield.formats.selection import Selector, describe, listed_names
 from verishield.model.assembly import GOAL, TERMINAL, UNSAFE, Listing, Rows, assemble
 from verishield.model.mdp import MDP, Specification
 from verishield.model.names import in_order

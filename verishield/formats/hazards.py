@@ -1,12 +1,17 @@
 """What the source marks unsafe stays unsafe, and what the user names adds to it."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from verishield.errors import InputError
-from verishield.formats.selection import States
 from verishield.resources.limits import Limits
+
+if TYPE_CHECKING:
+    from verishield.formats.selection import States
 
 OR = ", or "
 _PUNCTUATION = re.compile(r"[,;|\[\]{}()']")
@@ -47,3 +52,9 @@ def unsafe_labels(labels: Iterable[str]) -> list[str]:
 def either(*words: str | None) -> str | None:
     """Words for what is in any of these sets."""
     return OR.join(filter(None, words)) or None
+
+
+def require_unsafe(source: str, unsafe: object, how: str) -> None:
+    """Refuse a source in which nothing is named unsafe."""
+    if unsafe is None:
+        raise InputError(f"{source}: nothing is named unsafe; {how}")

@@ -161,9 +161,3 @@ def describe(given: object) -> str | None:
 
 def _listed(names: Any, count: int) -> str:
     return f"states [{some(names, _SHOWN)}]" + f" ({count:,} in all)" * (count > _SHOWN)
-
-
-def require_unsafe(source: str, unsafe: object, how: str) -> None:
-    """Refuse a source in which nothing is named unsafe."""
-    if unsafe is None:
-        raise InputError(f"{source}: nothing is named unsafe; {how}")

@@ -8,10 +8,11 @@ from functools import partial
 import numpy as np
 
 from verishield.errors import InputError
+from verishield.formats.exchange.explicit import LABELS, REWARD
 from verishield.formats.exchange.importing import assemble_labelled
 from verishield.formats.exchange.roles import RoleReader
-from verishield.formats.hazards import Asked, either
-from verishield.formats.selection import Selector, describe, is_own, require_unsafe
+from verishield.formats.hazards import Asked, either, require_unsafe
+from verishield.formats.selection import Selector, describe, is_own
 from verishield.io.tables import Table, read_table
 from verishield.model.arrays import Floats, Ints, Mask
 from verishield.model.assembly import GOAL, TERMINAL, UNSAFE, Listing, Rows
@@ -22,11 +23,7 @@ from verishield.model.rationals import Rationals
 from verishield.resources.files import StrPath
 from verishield.resources.limits import Limits
 
-LABELS = "state_labels"
-"""The column that lists the labels of a row's state."""
 MAX_LABELS_TEXT = 100_000
-REWARD = "reward:"
-"""How the heading of a named reward begins."""
 REQUIRED = "state", "action", "next_state"
 OPTIONAL = "probability", "low", "high", "lower", "upper", "unsafe", "goal", "terminal", "reward", "initial", LABELS
 _MARKS = {"unsafe": UNSAFE, "goal": GOAL, "terminal": TERMINAL}

@@ -16,9 +16,9 @@ from verishield.errors import InputError
 from verishield.formats import function
 from verishield.formats.cautions import warn_of
 from verishield.formats.function import Walk, entries
-from verishield.formats.hazards import either
+from verishield.formats.hazards import either, require_unsafe
 from verishield.formats.masks import settled
-from verishield.formats.selection import Selector, States, describe, require_unsafe
+from verishield.formats.selection import Selector, States, describe
 from verishield.gym.worlds import Outcome, World
 from verishield.model.assembly import GOAL, TERMINAL, UNSAFE
 from verishield.model.mdp import MDP, Specification

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verishield.errors import InputError
-from verishield.formats.table import LABELS
+from verishield.formats.exchange.explicit import LABELS
 from verishield.io.headings import Wanted, heading_key
 from verishield.io.numerals import parse_count
 from verishield.io.tables import read_table

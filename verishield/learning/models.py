@@ -8,9 +8,9 @@ import numpy as np
 
 from verishield.errors import InputError, UndecidedError
 from verishield.formats.cautions import unmatched
-from verishield.formats.hazards import either
+from verishield.formats.hazards import either, require_unsafe
 from verishield.formats.masks import as_mask, flagged
-from verishield.formats.selection import Selector, States, describe, is_own, listed_names, require_unsafe, split_names
+from verishield.formats.selection import Selector, States, describe, is_own, listed_names, split_names
 from verishield.learning.confidence import GRID, open_ended_share, outcome_bounds, unseen_bound
 from verishield.learning.log import Log, Starts
 from verishield.learning.matching import branch_counts, require_all_steps, require_marks

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from verishield.theory.kernel.notation import latex
 from verishield.theory.kernel.terms import Term
 from verishield.theory.ledger import Entry, Ledger
-from verishield.theory.notation import latex
 from verishield.theory.statements import Statement
 
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 
 from verishield.resources import progress
+from verishield.theory.kernel.notation import plain
 from verishield.theory.kernel.rules import UnprovedError
 from verishield.theory.kernel.solvers import Obligation, Status
 from verishield.theory.kernel.terms import RuleError
-from verishield.theory.notation import plain
 from verishield.theory.statements import Statement
 
 

@@ -14,9 +14,9 @@ import numpy as np
 
 from verishield.errors import InputError, UndecidedError
 from verishield.formats.cassandra.syntax import ALL, Entry, File, Parser
-from verishield.formats.hazards import Asked
+from verishield.formats.hazards import Asked, require_unsafe
 from verishield.formats.observations import emissions, rows_after_actions
-from verishield.formats.selection import Selector, describe, require_unsafe
+from verishield.formats.selection import Selector, describe
 from verishield.io.numerals import parse_number
 from verishield.model.arrays import Floats, Ints, Mask, owners, positions, row_any, row_sums, starts
 from verishield.model.assembly import GOAL, UNSAFE, Listing, Rows, assemble, bad_sum

@@ -19,6 +19,10 @@ INIT = "init"
 """The label of the initial states."""
 UNNAMED = ""
 """The action of a choice that has no label."""
+LABELS = "state_labels"
+"""The column of a table that lists the labels of a row's state."""
+REWARD = "reward:"
+"""How the heading of a named reward begins in a table."""
 NO_OBSERVATIONS = (
     "the model is partially observable, and a shield for it would rely on states that the agent cannot see"
 )

@@ -16,9 +16,8 @@ from verishield.formats.exchange.extras import extras_of, tokens, with_extras
 from verishield.formats.exchange.importing import assemble_labelled
 from verishield.formats.exchange.roles import RoleReader
 from verishield.formats.exchange.variables import valuations
-from verishield.formats.hazards import Asked
+from verishield.formats.hazards import Asked, require_unsafe
 from verishield.formats.masks import as_mask
-from verishield.formats.selection import require_unsafe
 from verishield.io.numerals import parse_number
 from verishield.model.arrays import Floats, Ints, Mask, owners, starts
 from verishield.model.assembly import GOAL, TERMINAL, UNSAFE, Listing, Rows

@@ -10,8 +10,7 @@ import numpy as np
 from verishield.errors import InputError
 from verishield.formats.exchange.explicit import INIT, UNNAMED, Explicit, Rewards
 from verishield.formats.exchange.roles import RoleReader
-from verishield.formats.hazards import Asked
-from verishield.formats.selection import require_unsafe
+from verishield.formats.hazards import Asked, require_unsafe
 from verishield.model.arrays import Floats, Ints, Mask, code_type, distinct, owners, row_sums, starts
 from verishield.model.assembly import TERMINAL, Listing, Rows, assemble
 from verishield.model.intervals import as_weights, middle

@@ -13,8 +13,8 @@ from verishield.errors import InputError
 from verishield.formats.exchange.explicit import Explicit, at_most_one, checked_indices, checked_starts, spread
 from verishield.formats.exchange.extras import extras_of, tokens, with_extras
 from verishield.formats.exchange.variables import valuations
-from verishield.formats.hazards import Asked
-from verishield.formats.selection import is_own, require_unsafe
+from verishield.formats.hazards import Asked, require_unsafe
+from verishield.formats.selection import is_own
 from verishield.io.numerals import parse_number
 from verishield.model.decimals import exact_text
 from verishield.model.mdp import MDP

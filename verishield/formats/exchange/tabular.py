@@ -8,9 +8,8 @@ from unicodedata import normalize
 import numpy as np
 
 from verishield.errors import InputError
-from verishield.formats.exchange.explicit import INIT, Explicit
+from verishield.formats.exchange.explicit import INIT, LABELS, REWARD, Explicit
 from verishield.formats.exchange.exporting import label_sets
-from verishield.formats.table import LABELS, REWARD
 from verishield.io.tables import escape_formula, is_parquet, write_escaped
 from verishield.model.arrays import Ints, owners
 from verishield.model.decimals import as_doubles, exact_texts

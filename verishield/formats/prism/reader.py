@@ -8,14 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from verishield.errors import InputError, UndecidedError
-from verishield.formats.hazards import Asked, unsafe_labels
+from verishield.formats.hazards import Asked, require_unsafe, unsafe_labels
 from verishield.formats.prism.program import Program, read_program
 from verishield.formats.prism.runtime import evaluate_in
 from verishield.formats.prism.scope import list_labels
 from verishield.formats.prism.source import PrismSource
 from verishield.formats.prism.syntax import Parser, deep_recursion
 from verishield.formats.prism.tokens import without_comments
-from verishield.formats.selection import require_unsafe
 from verishield.model.mdp import MDP, Specification
 from verishield.model.pomdp import POMDP
 from verishield.model.programs import GLANCE, PROBE, ProgramMDP

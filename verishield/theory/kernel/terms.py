@@ -14,6 +14,7 @@ from fractions import Fraction
 from typing import NoReturn, TypeAlias
 
 from verishield.errors import VerishieldError
+from verishield.theory.kernel.notation import plain
 
 
 class RuleError(VerishieldError):
@@ -95,8 +96,6 @@ class Term:
         return type(other) is Term and (self.op, self.data, self.args) == (other.op, other.data, other.args)
 
     def __repr__(self) -> str:
-        from verishield.theory.notation import plain
-
         return plain(self)
 
     def __bool__(self) -> NoReturn:

@@ -6,8 +6,9 @@ import numpy as np
 
 from verishield.errors import InputError
 from verishield.formats.arrays import from_arrays
+from verishield.formats.hazards import require_unsafe
 from verishield.formats.observations import with_observations
-from verishield.formats.selection import Selector, States, describe, require_unsafe
+from verishield.formats.selection import Selector, States, describe
 from verishield.model.mdp import Specification
 from verishield.model.names import Listed
 from verishield.model.pomdp import POMDP

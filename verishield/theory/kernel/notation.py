@@ -1,10 +1,15 @@
 """Terms as plain text and as LaTeX."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import Enum
 from fractions import Fraction
+from typing import TYPE_CHECKING
 
-from verishield.theory.kernel.terms import BINDERS, Sort, Symbol, Term
+if TYPE_CHECKING:
+    from verishield.theory.kernel.terms import Term
 
 _GREEK = {"alpha": "α", "beta": "β", "delta": "δ", "epsilon": "ε", "eta": "η", "sigma": "σ", "tau": "τ"}
 _GREEK |= {"Gamma": "Γ", "Phi": "Φ", "pi": "π"}
@@ -40,7 +45,7 @@ class _Dialect:
             return str(data)
         if isinstance(data, tuple):
             return self.name(bound[data[0]]) if data[0] < len(bound) else f"#{data[0]}"
-        if isinstance(data, Symbol):
+        if data is not None and not isinstance(data, Enum):  # a symbol
             arguments = ", ".join(self.write(argument, bound) for argument in term.args)
             return self.name(data.name) + (f"({arguments})" if arguments else "")
         if op in ("and", "or"):
@@ -51,13 +56,12 @@ class _Dialect:
         inside = _INSIDE.get(op, (0,) * len(term.args))
         if self.latex and op in ("/", "power"):
             inside = (0 if op == "/" else _ATOM, 0)
-        scopes, variable = [bound] * len(term.args), ""
-        if op in BINDERS:
-            variable = term.label or "x"
+        scopes, variable, sort = [bound] * len(term.args), "", ""
+        if data is not None:  # the sort that a binder binds
+            variable, sort = term.label or "x", self.forms[data.value]
             while variable in bound or variable in {symbol.name for symbol in term.args[-1].symbols}:
                 variable += "'"
             scopes[-1] = (variable, *bound)
-        sort = self.forms[data.value] if isinstance(data, Sort) else ""
         return self.forms[op].format(*map(self.write, term.args, scopes, inside), x=self.name(variable), sort=sort)
 
 
