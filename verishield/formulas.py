@@ -1,6 +1,6 @@
 """The paper's formulas as plain arithmetic, so that using one does not load sympy.
 
-Generated from `verishield.theory.expressions` by `python -m verishield.theory.generate`. Do not edit.
+They are generated from `verishield.theory.expressions` by `python -m verishield.theory.generate`.
 Callers check that the arguments are in range.
 """
 
@@ -22,6 +22,9 @@ def _exact(x: Fraction | float) -> Fraction:
 def ceil_log2(x: Fraction) -> int:
     """The least integer k >= 0 with 2**k >= x."""
     return max(ceil(x) - 1, 0).bit_length()
+
+
+# Generated from here on. Do not edit.
 
 
 def theorem_rate(alpha: Number, sigma: Number, beta: Number) -> Number:

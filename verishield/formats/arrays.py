@@ -90,7 +90,8 @@ def arrays_model(
         notes += idle(said) if mark in words and not marked.any() else ()
         words[mark] = either(words.get(mark), said)
     weights, weight = rationals_of(values, place)
-    rows = Rows(source, action, target, weight[: len(source)], step_marks, np.arange(len(source), dtype=np.int32))
+    rows = Rows.listed(source, action, target, weight[: len(source)], step_marks)
+    by_shape = {shape: where, (states, actions): (source, action), (states,): source}
     listing = Listing(
         Specification(_SOURCE, words.get(UNSAFE), words[GOAL]),
         range(states),
@@ -100,9 +101,7 @@ def arrays_model(
         marks,
         selector.distribution(initial),
         place,
-        None
-        if rewards is None
-        else _rewards(rewards, {shape: where, (states, actions): (source, action), (states,): source}),
+        None if rewards is None else _rewards(rewards, by_shape),
         high=None if high is None else weight[len(source) :],
     )
     return replace(assemble(listing, limits), notes=tuple(notes))
@@ -129,11 +128,8 @@ def _entries(transitions: Any, layout: str | None) -> tuple[_Entries, int, int, 
         raise InputError(f"layout is 'sas' for P[s,a,s'] or 'ass' for P[a,s,s'], not {layout!r}")
     if _is_sparse(transitions) and transitions.ndim == 2:
         return _stacked(transitions, layout)
-    if (
-        isinstance(transitions, list | tuple | np.ndarray)
-        and np.ndim(transitions[:0]) == 1
-        and any(map(_is_sparse, transitions))
-    ):
+    listed = isinstance(transitions, list | tuple | np.ndarray) and np.ndim(transitions[:0]) == 1
+    if listed and any(map(_is_sparse, transitions)):
         return _by_action(transitions, layout)
     try:
         array: Any = transitions.tocoo() if _is_sparse(transitions) else np.asarray(transitions)

@@ -172,16 +172,8 @@ class Walk:
             return f"{source}: state {list(states)[state_of[row]]}, action {list(actions)[action_of[row]]}"
 
         floats = set(map(type, probabilities)) <= {float, int, np.float64}
-        weights, weight = rationals_of(np.array(probabilities, float) if floats else _objects(probabilities), place)
-        origin = np.arange(len(weight), dtype=np.int32)
-        rows = Rows(
-            renumber[state_of],
-            renumber_action[action_of],
-            renumber[target_of],
-            weight,
-            marks_of_step.astype(np.uint8),
-            origin,
-        )
+        weights, weight = rationals_of(np.fromiter(probabilities, float if floats else object), place)
+        rows = Rows.listed(renumber[state_of], renumber_action[action_of], renumber[target_of], weight, marks_of_step)
         reward_array = np.frombuffer(rewards)
         if not np.isfinite(reward_array).all():
             raise InputError(f"{place(int(np.argmin(np.isfinite(reward_array))))}: the reward is not a finite number")
@@ -198,10 +190,6 @@ class Walk:
             None if every_state is None else [state for state in every_state if state not in states],
         )
         return assemble(listing, self.limits)
-
-
-def _objects(items: list[Any]) -> Any:
-    return np.fromiter(items, object, len(items))
 
 
 def _sorted(names: list[Any]) -> tuple[list[Hashable], Any]:

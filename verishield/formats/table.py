@@ -1,7 +1,6 @@
 """A model as a table of transitions."""
 
 import shlex
-from collections.abc import Sequence
 from fractions import Fraction
 from functools import partial
 
@@ -14,11 +13,11 @@ from verishield.formats.exchange.roles import RoleReader
 from verishield.formats.hazards import Asked, either, require_unsafe
 from verishield.formats.selection import Selector, describe, is_own
 from verishield.io.tables import Table, read_table
-from verishield.model.arrays import Floats, Ints, Mask
-from verishield.model.assembly import GOAL, TERMINAL, UNSAFE, Listing, Rows
+from verishield.model.arrays import Floats, Ints, Mask, marked
+from verishield.model.assembly import MARKS, Listing, Rows
 from verishield.model.decimals import column_numbers
 from verishield.model.mdp import MDP, Specification
-from verishield.model.names import STAY, Listed, some
+from verishield.model.names import STAY, Listed, numbered, some
 from verishield.model.rationals import Rationals
 from verishield.resources.files import StrPath
 from verishield.resources.limits import Limits
@@ -26,7 +25,6 @@ from verishield.resources.limits import Limits
 MAX_LABELS_TEXT = 100_000
 REQUIRED = "state", "action", "next_state"
 OPTIONAL = "probability", "low", "high", "lower", "upper", "unsafe", "goal", "terminal", "reward", "initial", LABELS
-_MARKS = {"unsafe": UNSAFE, "goal": GOAL, "terminal": TERMINAL}
 
 
 def read_model_table(path: StrPath, asked: Asked) -> MDP:
@@ -36,19 +34,19 @@ def read_model_table(path: StrPath, asked: Asked) -> MDP:
     weights, weight, high = _probabilities(table)
     if not len(table):
         raise InputError(f"{path}: there are no rows under the header")
-    names, (source, target) = _numbered(table, ["state", "next_state"])
-    actions, (action,) = _numbered(table, ["action"])
+    names, (source, target) = numbered(table.coded("state"), table.coded("next_state"))
+    actions, (action,) = numbered(table.coded("action"))
     labels = _labels(table, source, len(names), limits)
     roles_of = RoleReader(str(path), Listed(names), len(names), labels)
     state_marks, marks, words = np.zeros(len(names), np.uint8), np.zeros(len(table), np.uint8), {}
-    for role, mark in _MARKS.items():
+    for role, mark in MARKS.items():
         given, in_column = getattr(asked, role), role in table.columns
         own = not (role == "unsafe" and asked.only_unsafe)
         if is_own(given, role) and (in_column or role in labels):
             given, own = [role] if role in names else None, True
         if role == "unsafe":
             stays = source[action == actions.index(STAY)] if STAY in actions else source[:0]
-            states, said = roles_of.unsafe(given, own, np.bincount(stays, minlength=len(names)) > 0)
+            states, said = roles_of.unsafe(given, own, marked(stays, len(names)))
         else:
             states = roles_of.mask(role, given) | labels.get(role, False)
             said = either(f'"{role}"' * (role in labels), describe(given))
@@ -62,7 +60,7 @@ def read_model_table(path: StrPath, asked: Asked) -> MDP:
         Specification(str(path), words["unsafe"], words["goal"]),
         names,
         actions,
-        Rows(source, action, target, weight, marks, np.arange(len(table), dtype=np.int32)),
+        Rows.listed(source, action, target, weight, marks),
         weights,
         state_marks,
         _start(table, source, names) if initial is None else roles_of.start(initial, None),
@@ -103,11 +101,10 @@ def _start(table: Table, source: Ints, names: list[str]) -> Floats:
         given[(column_numbers(table, "initial", Fraction()).signs() > 0)[table.columns["initial"].codes]] += 5e-324
         np.maximum.at(shares, source, given)
         if (wrong := (given > 0) & (given != shares[source])).any():
-            raise InputError(
-                f"{table.place(int(np.argmax(wrong)))}: this state has two initial probabilities"
-            ) from None
+            place = table.place(int(np.argmax(wrong)))
+            raise InputError(f"{place}: this state has two initial probabilities") from None
         return selector.distribution(shares)
-    return selector.distribution(np.bincount(source[flags], minlength=len(names)) > 0)
+    return selector.distribution(marked(source[flags], len(names)))
 
 
 def _labels(table: Table, source: Ints, count: int, limits: Limits) -> dict[str, Mask]:
@@ -129,12 +126,3 @@ def _words(text: str) -> list[str]:
     if len(text) > MAX_LABELS_TEXT:
         raise ValueError(f"the cell is past the limit of {MAX_LABELS_TEXT:,} characters")
     return shlex.split(text)
-
-
-def _numbered(table: Table, columns: Sequence[str]) -> tuple[list[str], list[Ints]]:
-    """The names in these columns, sorted so that the order of the rows does not matter, and each row's numbers."""
-    found = [table.names(column) for column in columns]
-    names = sorted(sorted(set().union(*found)), key=len)
-    index = {name: number for number, name in enumerate(names)}
-    numbers = [np.fromiter(map(index.__getitem__, values), np.int32, len(values)) for values in found]
-    return names, [number[table.columns[column].codes] for number, column in zip(numbers, columns, strict=True)]

@@ -3,10 +3,11 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 from unicodedata import normalize
@@ -27,6 +28,7 @@ T = TypeVar("T")
 LARGE = 1_000_000
 """From this many bytes of CSV on, pyarrow saves more time than importing it takes."""
 
+_BLOCK = 1 << 16
 _FORMULA = re.compile(r"'*(?:[=+@\t\r]|-(?![0-9]+$))")
 _FLAGS = dict.fromkeys(["true", "t", "yes", "y", "x"], True) | dict.fromkeys(["", "false", "f", "no", "n"], False)
 
@@ -77,15 +79,15 @@ class Table:
         """The distinct values of a column that may have no empty cell."""
         return self.parse(name, _filled)
 
-    def numbers(self, name: str, empty: Fraction | None = None) -> list[Fraction]:
-        """The exact number for each distinct value of a column. An empty cell is `empty`, if that is given."""
-        return [self.number(name, code, empty) for code in range(len(self.columns[name].values))]
+    def coded(self, name: str) -> tuple[list[str], NDArray[np.int32]]:
+        """`names`, and each row's index in them."""
+        return self.names(name), self.columns[name].codes
 
     def number(self, name: str, code: int, empty: Fraction | None = None) -> Fraction:
-        """One of `numbers`."""
+        """The exact number for one distinct value of a column. An empty cell is `empty`, if that is given."""
         text = self.columns[name].values[code]
         try:
-            return _number(text) if text or empty is None else empty
+            return cell_number(text) if text or empty is None else empty
         except ValueError as error:
             raise self._error(name, code, error) from None
 
@@ -122,21 +124,36 @@ def read_table(
 def write_table(path: StrPath, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write a table atomically. In CSV, text that a spreadsheet would run gets a leading `'`, which reading removes."""
     if is_parquet(path):
-        from verishield.io.parquet import write_columns
-
         columns = list(zip(*rows, strict=True)) or [()] * len(header)
         write_columns(path, dict(zip(header, map(list, columns), strict=True)))
     else:
-        write_escaped(path, header, ([escape_formula(c) if isinstance(c, str) else c for c in row] for row in rows))
+        _write_csv(path, header, ([_escaped(c) if isinstance(c, str) else c for c in row] for row in rows))
 
 
-def escape_formula(text: str) -> str:
-    """Text as a CSV cell holds it, so that a spreadsheet does not run it."""
+def write_columns(path: StrPath, columns: Mapping[str, Any]) -> None:
+    """As `write_table`. A column is an array of numbers, or the pair of codes and the values that they index."""
+    if is_parquet(path):
+        from verishield.io import parquet
+
+        return parquet.write_columns(path, columns)
+    cells = map(chain.from_iterable, map(_blocks, columns.values()))
+    return _write_csv(path, list(columns), zip(*cells, strict=True))
+
+
+def _blocks(column: Any) -> Iterator[list[object]]:
+    """The cells of a column, a few at a time. Booleans become 0 and 1."""
+    coded = isinstance(column, tuple)
+    codes, texts = (column[0], np.array(list(map(_escaped, column[1])), object)) if coded else (column, column)
+    for block in np.split(codes, range(_BLOCK, len(codes), _BLOCK)):
+        yield (texts[block] if coded else block.view(np.uint8) if block.dtype == bool else block).tolist()
+
+
+def _escaped(text: str) -> str:
+    """Text as a CSV cell holds it, so that a spreadsheet does not run it as a formula."""
     return f"'{text}" if _FORMULA.match(text) else text
 
 
-def write_escaped(path: StrPath, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Write CSV rows whose text is escaped already."""
+def _write_csv(path: StrPath, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     with replacing(path) as stream:
         text = io.TextIOWrapper(stream, encoding="utf-8", newline="")
         writer = csv.writer(text, delimiter="\t" if str(path).lower().endswith(".tsv") else ",", lineterminator="\n")
@@ -211,7 +228,8 @@ def _filled(text: str) -> str:
     return text
 
 
-def _number(text: str) -> Fraction:
+def cell_number(text: str) -> Fraction:
+    """The exact number in a cell, which may have a decimal comma."""
     text = ungrouped(_filled(text), ",")
     return parse_number(text.replace(",", ".") if text.count(",") == 1 and "." not in text else text)
 
@@ -220,6 +238,6 @@ def _flag(text: str) -> bool:
     if text.casefold() in _FLAGS:
         return _FLAGS[text.casefold()]
     with suppress(ValueError):
-        if (number := _number(text)) in (0, 1):
+        if (number := cell_number(text)) in (0, 1):
             return bool(number)
     raise ValueError(f"{text!r} is neither yes nor no; write 1 or 0, true or false")

@@ -15,8 +15,7 @@ from verishield.formats.exchange.explicit import LABELS
 from verishield.io.headings import Wanted, heading_key
 from verishield.io.numerals import parse_count
 from verishield.io.tables import read_table
-from verishield.learning.ranks import ranked
-from verishield.model.arrays import Ints, Mask
+from verishield.model.arrays import Ints, Mask, ranked
 from verishield.model.decimals import column_numbers
 from verishield.model.names import from_plain
 from verishield.resources.limits import Limits
@@ -68,7 +67,7 @@ def _from_file(path: str, limits: Limits) -> Columns:
         counts = np.array(table.parse("count", partial(parse_count, most=MAX_STEPS)))[table.columns["count"].codes]
     return Columns(
         path,
-        {name: (table.names(name), table.columns[name].codes) for name in _NAMED if name in present},
+        {name: table.coded(name) for name in _NAMED if name in present},
         {name: table.flags(name) for name in FLAGS if name in present},
         counts,
         present,

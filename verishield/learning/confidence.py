@@ -7,8 +7,7 @@ in docs/learning.md. Bounds are whole multiples of 1/GRID, rounded outwards.
 import numpy as np
 from scipy.special import betaln, gammainccinv, xlog1py, xlogy
 
-from verishield.learning.ranks import ranked
-from verishield.model.arrays import Ints, Mask
+from verishield.model.arrays import Ints, Mask, ranked
 
 GRID = 10**9
 

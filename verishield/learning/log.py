@@ -11,11 +11,11 @@ from verishield.errors import InputError, UndecidedError
 from verishield.learning.columns import MAX_STEPS, Columns, read_columns
 from verishield.learning.starts import ENDED, Steps, episode_starts
 from verishield.model.arrays import Ints, distinct
-from verishield.model.assembly import GOAL, TERMINAL, UNSAFE, Rows
-from verishield.model.names import in_order
+from verishield.model.assembly import MARKS, TERMINAL, Rows
+from verishield.model.names import numbered
 from verishield.resources.limits import Limits
 
-_MARKS = {"unsafe": UNSAFE, "goal": GOAL, "terminal": TERMINAL, "terminated": TERMINAL}
+_MARKS = MARKS | {"terminated": TERMINAL}
 _KINDS = 8  # of marks
 
 
@@ -50,8 +50,8 @@ def read_log(log: Any, limits: Limits, with_unsafe: bool = True) -> Log:
     """From a table's path, or from columns in memory. Without `with_unsafe`, the column of that name is left out."""
     given = read_columns(log, limits)
     present = given.present if with_unsafe else given.present - {"unsafe"}
-    names, (source, target) = _numbered(given, "state", "next_state")
-    actions, (action,) = _numbered(given, "action")
+    names, (source, target) = numbered(given.named["state"], given.named["next_state"])
+    actions, (action,) = numbered(given.named["action"])
     if len(names) ** 2 * len(actions) * _KINDS >= 2**63:
         raise UndecidedError(
             f"{given.source}: {len(names):,} states and {len(actions):,} actions are too many; bin them"
@@ -62,13 +62,12 @@ def read_log(log: Any, limits: Limits, with_unsafe: bool = True) -> Log:
     keys = ((source.astype(np.int64) * len(actions) + action) * len(names) + target) * _KINDS + marks
     outcomes, counts = _tallied(given, keys)
     parts = np.unravel_index(outcomes, (len(names), len(actions), len(names), _KINDS))
-    origin = np.arange(len(outcomes), dtype=np.int32)
     of_source, of_action, of_target = (part.astype(np.int32) for part in parts[:3])
     return Log(
         given.source,
         names,
         actions,
-        Rows(of_source, of_action, of_target, origin, parts[3].astype(np.uint8), origin),
+        Rows.listed(of_source, of_action, of_target, np.arange(len(outcomes), dtype=np.int32), parts[3]),
         counts,
         cache(partial(_starts, given, names, keys, len(actions))),
         present,
@@ -93,18 +92,10 @@ def _starts(given: Columns, names: list[Hashable], keys: Ints, actions: int) -> 
         return Starts([names[state] for state in sources.tolist()], [], "initial")
     if "episode" not in given.named:
         return Starts([], [], None)
-    _, (source, target) = _numbered(given, "state", "next_state")
+    _, (source, target) = numbered(given.named["state"], given.named["next_state"])
     for column in "terminal", "terminated":
         if column in given.flags:  # a last state that is repeated to fill the episode up is no further ending
             target[given.flags[column] & (source != target)] = ENDED
     found = episode_starts(Steps(given.named["episode"][1], source, target, given.counts), given.clock)
     sure, possible = ([names[state] for state in states.tolist()] for states in found)
     return Starts(sure + possible, possible, "episode")
-
-
-def _numbered(given: Columns, *columns: str) -> tuple[list[Hashable], list[Ints]]:
-    """The names in these columns, in an order that does not depend on that of the rows, and each row's numbers."""
-    found = [given.named[column] for column in columns]
-    names = in_order(set().union(*(values for values, _ in found)))
-    number = dict(zip(names, range(len(names)), strict=True)).__getitem__
-    return names, [np.fromiter(map(number, values), np.int32, len(values))[codes] for values, codes in found]

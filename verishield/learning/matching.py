@@ -6,8 +6,8 @@ import numpy as np
 
 from verishield.errors import InputError
 from verishield.learning.log import Log
-from verishield.model.arrays import Ints, Mask, owners
-from verishield.model.assembly import GOAL, TERMINAL, UNSAFE
+from verishield.model.arrays import Ints, Mask, find_in_rows
+from verishield.model.assembly import GOAL, MARKS, TERMINAL, UNSAFE
 from verishield.model.mdp import MDP
 from verishield.model.names import HIDDEN, HIDDEN_END, HIDDEN_GOAL, HIDDEN_UNSAFE, Listed
 
@@ -23,30 +23,15 @@ def _states(log: Log, mdp: MDP) -> Ints:
         raise InputError(f"{log.source} does not fit {mdp.specification.source}: {error}") from None
 
 
-def _found(keys: Ints, wanted: Ints, valid: Mask) -> Ints:
-    """The place of each wanted key, or -1."""
-    order = np.argsort(keys, kind="stable")
-    places = order[np.minimum(np.searchsorted(keys[order], wanted), len(keys) - 1)]
-    return np.where(valid & (keys[places] == wanted), places, -1)
-
-
-def _choices(log: Log, mdp: MDP, source: Ints) -> Ints:
-    """The model's choice for each outcome, or -1."""
-    layout, width = mdp.layout, len(mdp.layout.actions)
-    index = layout.action_index
-    action = np.array([index.get(name, index.get(str(name), -1)) for name in log.actions])[log.rows.action]
-    keys = owners(layout.choice_start).astype(np.int64) * width + layout.action
-    return _found(keys, source * width + action, (source >= 0) & (action >= 0))
-
-
 def branch_counts(log: Log, mdp: MDP) -> Ints:
     """How often the log takes each branch. Steps from terminal and unreached states are left out."""
     rows, number = log.rows, _states(log, mdp)
     source, target = number[rows.source], _routed(log, mdp, number[rows.target])
     counted = (source >= 0) & ~mdp.layout.terminal[source]
-    choice = _choices(log, mdp, source)
-    keys = owners(mdp.branch_start).astype(np.int64) * mdp.states + mdp.target
-    branch = _found(keys, choice * mdp.states + target, (choice >= 0) & (target >= 0))
+    index = mdp.layout.action_index
+    action = np.array([index.get(name, index.get(str(name), -1)) for name in log.actions])[rows.action]
+    choice = find_in_rows(mdp.layout.choice_start, mdp.layout.action, source, action)
+    branch = find_in_rows(mdp.branch_start, mdp.target, choice, target)
     if (wrong := counted & (branch < 0)).any():
         row = int(np.argmax(wrong))
         outcome = f"go {'unsafely ' * bool(rows.marks[row] & UNSAFE)}to {log.names[rows.target[row]]}"
@@ -66,11 +51,10 @@ def require_all_steps(log: Log, support: MDP) -> None:
     ended = ~unreached & ~unsafe & support.layout.terminal[number]
     if (wrong := ended[rows.source] & ((rows.source != rows.target) | (rows.marks & UNSAFE > 0))).any():
         raise _contradiction(log, int(np.argmax(wrong)), "ends every episode in this state")
-    if (
-        unreached[rows.source].any()
-        and (wrong := (unreached & ~_past_hazards(log, unsafe, unreached))[rows.source]).any()
-    ):
-        raise _contradiction(log, int(np.argmax(wrong)), "never reaches this state")
+    if unreached[rows.source].any():
+        wrong = (unreached & ~_past_hazards(log, unsafe, unreached))[rows.source]
+        if wrong.any():
+            raise _contradiction(log, int(np.argmax(wrong)), "never reaches this state")
 
 
 def _past_hazards(log: Log, unsafe: Mask, unreached: Mask) -> Mask:
@@ -87,14 +71,9 @@ def _past_hazards(log: Log, unsafe: Mask, unreached: Mask) -> Mask:
 
 def require_marks(log: Log, support: MDP) -> None:
     """Refuse a log that cannot tell a step into one of the support's hidden states from another."""
-    marks = {"unsafe": UNSAFE, "goal": GOAL, "terminal": TERMINAL}
-    needs: dict[Hashable, list[str]] = {
-        HIDDEN_UNSAFE: ["unsafe"],
-        HIDDEN_GOAL: ["goal", "terminal"],
-        HIDDEN_END: ["terminal"],
-    }
-    for column in (column for name in _hidden(support) for column in needs[name]):
-        if not log.has(marks[column]):
+    needs = {HIDDEN_UNSAFE: ["unsafe"], HIDDEN_GOAL: ["goal", "terminal"], HIDDEN_END: ["terminal"]}
+    for column in (column for name in _hidden(support) for column in needs[str(name)]):
+        if not log.has(MARKS[column]):
             raise InputError(f"{log.source}: no column named {column}; the support marks transitions, not only states")
 
 

@@ -14,7 +14,7 @@ from verishield.formats.selection import Selector, States, describe, is_own, lis
 from verishield.learning.confidence import GRID, open_ended_share, outcome_bounds, unseen_bound
 from verishield.learning.log import Log, Starts
 from verishield.learning.matching import branch_counts, require_all_steps, require_marks
-from verishield.model.arrays import Ints, owners, row_sums
+from verishield.model.arrays import Ints, marked, owners, row_sums
 from verishield.model.assembly import GOAL, PRESUMED, TERMINAL, UNSAFE, Listing, Rows, assemble
 from verishield.model.intervals import as_weights, middle
 from verishield.model.mdp import MDP, Specification
@@ -110,16 +110,9 @@ def without_support(log: Log, roles: Roles, delta: float, tried_only: bool, limi
     high = np.r_[high, unseen_bound(distinct, visits, each), certain]
     source, action = np.r_[tried.source, source], np.r_[tried.action, action]
     values, low, high = _table(low, high)
-    rows = Rows(
-        np.r_[rows.source, source],
-        np.r_[rows.action, action],
-        np.r_[rows.target, source],  # where an unsafe transition leads does not matter
-        low,
-        np.r_[rows.marks | listing.marks[rows.target] & UNSAFE, np.full(len(source), UNSAFE | PRESUMED)].astype(
-            np.uint8
-        ),
-        np.arange(len(low), dtype=np.int32),
-    )
+    target = np.r_[rows.target, source]  # where an unsafe transition leads does not matter
+    marks = np.r_[rows.marks | listing.marks[rows.target] & UNSAFE, np.full(len(source), UNSAFE | PRESUMED)]
+    rows = Rows.listed(np.r_[rows.source, source], np.r_[rows.action, action], target, low, marks)
     if stuck:
         notes += (
             f"{log.source}: the goal {some(stuck)} is never left and never marked terminal, so what follows it is "
@@ -132,10 +125,10 @@ def _untried(log: Log, listing: Listing, tried: Rows, tried_only: bool) -> tuple
     """The pairs that were never tried, in states where the episode may go on; and the goals that have only those."""
     rows, count = log.rows, len(listing.names)
     ending = UNSAFE | TERMINAL
-    entered = np.bincount(rows.target[rows.marks & ending == 0], minlength=count) > 0
-    left = np.bincount(tried.source, minlength=count) > 0
+    entered = marked(rows.target[rows.marks & ending == 0], count)
+    left = marked(tried.source, count)
     open_ = (left | ((entered | (listing.initial > 0)) & (listing.marks & ending == 0))) & (listing.marks & UNSAFE == 0)
-    goal = (np.bincount(rows.target[rows.marks & GOAL > 0], minlength=count) > 0) | (listing.marks & GOAL > 0)
+    goal = marked(rows.target[rows.marks & GOAL > 0], count) | (listing.marks & GOAL > 0)
     stuck = list(compress(listing.names, open_ & ~left & goal))
     if tried_only:
         bare = np.flatnonzero(open_ & ~left).astype(np.int32)

@@ -32,6 +32,22 @@ def positions(start: Ints, rows: Ints) -> tuple[Ints, Ints]:
     return np.repeat(start[rows] - packed[:-1], lengths) + np.arange(packed[-1], dtype=np.int32), packed
 
 
+def find_in_rows(start: Ints, values: Ints, row: Ints, value: Ints) -> Ints:
+    """For each i, the first position in the row `row[i]` that holds `value[i]`, or -1. Either of them may be -1."""
+    width = int(max(values.max(), value.max(initial=0))) + 2
+    keys, wanted = owners(start).astype(np.int64) * width + values, row.astype(np.int64) * width + value
+    order = np.argsort(keys, kind="stable")
+    found = order[np.minimum(np.searchsorted(keys[order], wanted), len(keys) - 1)]
+    return np.where(keys[found] == wanted, found, -1)
+
+
+def marked(indices: Ints, count: int) -> Mask:
+    """The mask of this length that holds at these indices."""
+    mask = np.zeros(count, bool)
+    mask[indices] = True
+    return mask
+
+
 def row_any(start: Ints, mask: Mask) -> Mask:
     """Whether each row has a marked position. No row may be empty."""
     return np.logical_or.reduceat(mask, start[:-1])
@@ -57,3 +73,11 @@ def distinct(values: NDArray[Any]) -> NDArray[Any]:
     ordered = np.sort(values)
     found: NDArray[Any] = ordered[np.r_[True, ordered[1:] != ordered[:-1]][: len(values)]]
     return found
+
+
+def ranked(values: Ints) -> tuple[Ints, Ints]:
+    """The distinct integers in order, and each one's place among them. Small ones need no sorting."""
+    if values.min() < 0 or values.max() > 4 * len(values):
+        return np.unique(values, return_inverse=True)
+    present = marked(values, int(values.max()) + 1)
+    return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[values]

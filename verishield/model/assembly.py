@@ -9,17 +9,18 @@ from typing import Any
 import numpy as np
 
 from verishield.errors import InputError
-from verishield.model.arrays import Floats, Ints, Mask, code_type, owners, row_any, row_sums, starts
+from verishield.model.arrays import Floats, Ints, Mask, code_type, marked, owners, row_any, row_sums, starts
 from verishield.model.intervals import as_weights, checked_highs, exact_sums, middle
 from verishield.model.layout import Layout
 from verishield.model.mdp import MDP, ROW_TOLERANCE, Specification
 from verishield.model.names import HIDDEN_END, HIDDEN_GOAL, HIDDEN_UNSAFE, STAY, Listed, Names, Numbered
-from verishield.model.rationals import Rationals
+from verishield.model.rationals import ONE, Rationals
 from verishield.model.uncertainty import Uncertainty
 from verishield.resources.limits import Limits
 
 UNSAFE, GOAL, TERMINAL = 1, 2, 4
 """Marks on a state or a transition, which add up."""
+MARKS = {"unsafe": UNSAFE, "goal": GOAL, "terminal": TERMINAL}
 PRESUMED = 8
 """Goes with UNSAFE on a transition that the source does not have, and that stands for what the source leaves open."""
 
@@ -36,6 +37,11 @@ class Rows:
     weight: Ints
     marks: Ints
     origin: Ints
+
+    @classmethod
+    def listed(cls, source: Ints, action: Ints, target: Ints, weight: Ints, marks: Ints) -> "Rows":
+        """Rows in their source's order."""
+        return cls(source, action, target, weight, np.asarray(marks, np.uint8), np.arange(len(source), dtype=np.int32))
 
     def __getitem__(self, index: Any) -> "Rows":
         return Rows(*(column[index] for column in vars(self).values()))
@@ -98,8 +104,7 @@ def assemble(listing: Listing, limits: Limits) -> MDP:
     rows = _checked(listing)
     marks = np.r_[listing.marks, list(_HIDDEN.values())].astype(np.uint8)
     marks[(marks & UNSAFE) > 0] = UNSAFE | TERMINAL
-    offers = np.zeros(len(marks), bool)
-    offers[rows.source] = True
+    offers = marked(rows.source, len(marks))
     marks[~offers & (marks > 0)] |= TERMINAL
     starting = np.r_[listing.initial > 0, [False] * len(_HIDDEN)]
     going = _routed(rows.where(marks[rows.source] & TERMINAL == 0), marks, offers, starting)
@@ -110,7 +115,7 @@ def assemble(listing: Listing, limits: Limits) -> MDP:
     kept[-len(_HIDDEN) :] = False
     kept[going.target] = True
     lookalikes = _lookalikes(listing, rows, kept) if kept[len(listing.names)] else None
-    weights = listing.weights.followed_by(Rationals.of([Fraction(1)]))
+    weights = listing.weights.followed_by(ONE)
     actions = tuple(dict.fromkeys([*listing.actions, STAY]))  # a model that was written out has STAY already
     loops = _self_loops(rows, marks, offers, kept, stay=actions.index(STAY), one=len(weights) - 1)
     rows = Rows(*map(np.concatenate, zip(vars(going).values(), vars(loops).values(), strict=True)))
@@ -191,7 +196,7 @@ def _routed(rows: Rows, marks: Ints, offers: Mask, starting: Mask) -> Rows:
     ends = ~doomed & ~falls & ((rows.marks & TERMINAL > 0) | (scores & ~offers[rows.target]))
 
     def entered(by: Mask) -> Mask:
-        return np.bincount(rows.target[by], minlength=len(marks)) > 0
+        return marked(rows.target[by], len(marks))
 
     # A state is left as it is if the episode can be in it and go on, unless it was reached by ending and loops.
     leaving = rows.source != rows.target
@@ -212,8 +217,8 @@ def _check_cut_rows(listing: Listing, rows: Rows, marks: Ints, going: Rows, star
 
     That is moot if only unsafe transitions enter the state, since none of those that are `going` then does.
     """
-    marked = np.flatnonzero(rows.marks & (UNSAFE | PRESUMED) == UNSAFE)
-    cut = marked[marks[rows.source[marked]] & (UNSAFE | TERMINAL) == TERMINAL]
+    hazards = np.flatnonzero(rows.marks & (UNSAFE | PRESUMED) == UNSAFE)
+    cut = hazards[marks[rows.source[hazards]] & (UNSAFE | TERMINAL) == TERMINAL]
     if len(cut) and len(lost := cut[starting[rows.source[cut]] | np.isin(rows.source[cut], going.target)]):
         name = listing.names[rows.source[lost[0]]]
         cause = (

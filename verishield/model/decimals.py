@@ -81,7 +81,7 @@ def _split(text: Buffer, count: int, digits: Buffer, places: Buffer) -> int:
 
 
 def column_numbers(table: Table, name: str, empty: Fraction | None = None) -> Rationals:
-    """As `table.numbers`. A Parquet file's floats are read as any other floats are."""
+    """`table.number` for each distinct value. A Parquet file's floats are read as any other floats are."""
     column = table.columns[name]
     if column.floats is not None and np.isfinite(column.floats).all():
         return Rationals.of_floats(column.floats)

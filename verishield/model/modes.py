@@ -10,7 +10,7 @@ import numpy as np
 
 from verishield.errors import InputError
 from verishield.io.numerals import text_below
-from verishield.model.arrays import Floats, Ints, Mask, owners, shares, starts
+from verishield.model.arrays import Floats, Ints, Mask, marked, owners, shares, starts
 from verishield.model.hidden_modes import observed_modes
 from verishield.model.intervals import as_weights, middle
 from verishield.model.mdp import MDP
@@ -147,7 +147,7 @@ _ROLES = "unsafe", "a goal", "terminal", "initial"
 
 
 def _marks(mdp: MDP) -> list[Mask]:
-    initial = np.bincount(mdp.initial, minlength=mdp.states) > 0
+    initial = marked(mdp.initial, mdp.states)
     return [mdp.unsafe, np.zeros(mdp.states, bool) if mdp.goal is None else mdp.goal, mdp.layout.terminal, initial]
 
 

@@ -157,7 +157,14 @@ def idle(words: str | None) -> tuple[str, ...]:
 
 def in_order(names: Iterable[Any]) -> list[Any]:
     """Names of any types, in an order that depends on nothing but them. Whole numbers come by size."""
-    return sorted(names, key=lambda name: (len(text := str(name)), text))
+    return sorted(sorted(names, key=str), key=lambda name: len(str(name)))
+
+
+def numbered(*columns: tuple[Sequence[Hashable], Ints]) -> tuple[list[Any], list[Ints]]:
+    """For columns of distinct names and each row's index in them: all the names `in_order`, and each row's numbers."""
+    names = in_order(set().union(*(values for values, _ in columns)))
+    number = dict(zip(names, range(len(names)), strict=True)).__getitem__
+    return names, [np.fromiter(map(number, values), np.int32, len(values))[codes] for values, codes in columns]
 
 
 def some(names: Sequence[object], most: int = 8) -> str:

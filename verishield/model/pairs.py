@@ -6,7 +6,7 @@ import numpy as np
 
 from verishield.errors import InputError
 from verishield.io.tables import Table, write_table
-from verishield.model.arrays import Ints, Mask, owners
+from verishield.model.arrays import Ints, Mask, find_in_rows, owners
 from verishield.model.layout import Layout
 from verishield.resources.files import StrPath
 
@@ -18,14 +18,11 @@ def read_choices(table: Table, layout: Layout) -> Ints:
     except InputError:
         found = table.parse("state", layout.states.find)  # fails likewise, and names the line
     state = np.array([-1 if index is None else index for index in found], np.int64)[table.columns["state"].codes]
-    indices = [layout.action_index.get(name, len(layout.actions)) for name in table.names("action")]
+    indices = [layout.action_index.get(name, -1) for name in table.names("action")]
     action = np.array(indices, np.int64)[table.columns["action"].codes]
-    width = len(layout.actions) + 1
-    keys, wanted = owners(layout.choice_start).astype(np.int64) * width + layout.action, state * width + action
-    order = np.argsort(keys, kind="stable")
-    choice = order[np.minimum(np.searchsorted(keys[order], wanted), len(keys) - 1)]
+    choice = find_in_rows(layout.choice_start, layout.action, state, action)
     idle = (state < 0) | layout.terminal[state]
-    if (wrong := (keys[choice] != wanted) & ~idle).any():
+    if (wrong := (choice < 0) & ~idle).any():
         row, column = int(np.argmax(wrong)), table.columns["action"]
         try:
             layout.choice_index(int(state[row]), column.values[column.codes[row]])

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from fractions import Fraction
 from functools import partial
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from verishield.model.layout import Layout
 from verishield.model.mdp import MDP, Graph
 from verishield.model.monitor import ENDED, VIOLATED, Monitor, Monitored
 from verishield.model.names import NOTHING, STAY
-from verishield.model.rationals import Rationals
+from verishield.model.rationals import ONE
 from verishield.native.kernel import Buffer, Kernel, wrapped_product
 from verishield.resources import progress
 from verishield.resources.limits import Limits
@@ -72,7 +71,7 @@ def product(base: MDP, monitor: Monitor, limits: Limits) -> Product:
     base_choice, base_branch = search.base_choice[:choices].copy(), search.base_branch[:branches]
     actions = base.layout.actions if STAY in base.layout.actions else (*base.layout.actions, STAY)
     action = np.r_[base.layout.action, actions.index(STAY)].astype(code_type(len(actions)))[base_choice]
-    weights = base.weights.followed_by(Rationals.of([Fraction(1)]))
+    weights = base.weights.followed_by(ONE)
     weights, weight = weights.compacted(np.r_[base.weight, np.int32(len(base.weights))])
     unsafe, target = names.memory == VIOLATED, search.target[:branches].copy()
     goal_steps = None if base.goal_steps is None else np.r_[base.goal_steps, False][base_branch] & ~unsafe[target]

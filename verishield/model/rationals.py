@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from verishield.errors import InputError
 from verishield.io.numerals import parse_number
-from verishield.model.arrays import Floats, Ints, code_type, distinct
+from verishield.model.arrays import Floats, Ints, code_type, distinct, marked
 
 NARROW = 2**53
 """A double holds every integer below this."""
@@ -87,9 +87,7 @@ class Rationals:
 
     def compacted(self, codes: Ints) -> tuple["Rationals", Ints]:
         """The entries that `codes` uses, in order and without repeats, and `codes` as indices into those."""
-        marked = np.zeros(len(self), bool)
-        marked[codes] = True
-        used = np.flatnonzero(marked)
+        used = np.flatnonzero(marked(codes, len(self)))
         keys = np.array([self._wide_ranks()[used], self.numerator[used], self.denominator[used], self.nearest[used]])
         if not np.all(keys[-1, 1:] > keys[-1, :-1]):
             order = np.lexsort(keys)
@@ -112,6 +110,9 @@ class Rationals:
         rank = {ratio: place for place, ratio in enumerate(order, 1)}
         ranks[tied] = [rank[ratio] for ratio in ratios]
         return ranks
+
+
+ONE = Rationals(np.ones(1), np.ones(1))
 
 
 def _snap(numerator: Floats, denominator: Floats, tolerance: Floats, largest: int) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +9,8 @@ import numpy as np
 from verishield.model.arrays import Ints
 from verishield.model.layout import Layout
 from verishield.model.mdp import MDP, Graph, Specification
-from verishield.model.names import HIDDEN_END, STAY, Names, some
-from verishield.model.rationals import Rationals
+from verishield.model.names import HIDDEN_END, STAY, Names, in_order, some
+from verishield.model.rationals import ONE
 from verishield.native.kernel import Buffer
 
 LOST, ENDED, START, FIRST = range(4)
@@ -85,7 +84,7 @@ class Supports(NamedTuple):
             self.branch_start,
             self.target,
             np.zeros(len(self.target), np.uint8),
-            Rationals.of([Fraction(1)]),
+            ONE,
             unsafe=np.arange(self.nodes) == LOST,
             initial=np.array([START], np.int32),
             initial_distribution=np.ones(1),
@@ -105,14 +104,10 @@ class Support(frozenset[Hashable]):
 
     def in_order(self) -> list[Hashable]:
         """By their texts, shortest first, so that numbers rise."""
-        return sorted(self, key=_text_order)
+        return in_order(self)
 
     def __str__(self) -> str:
         return "{" + some(self.in_order()) + "}"
-
-
-def _text_order(name: Hashable) -> tuple[int, str]:
-    return len(str(name)), str(name)
 
 
 def node_name(supports: Supports, states: Names, node: int) -> Hashable:

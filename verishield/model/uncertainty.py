@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from verishield.model.arrays import Floats, Ints, Mask, owners, row_sums
-from verishield.model.rationals import Rationals
+from verishield.model.rationals import ONE, Rationals
 from verishield.native.kernel import NEVER, Buffer
 
 
@@ -95,7 +95,7 @@ class Uncertainty:
         """For these branches. The number after the last stands for a branch of probability 1."""
         one = np.full((len(self.modes), 1), len(self.values), np.int32)
         low, high = (np.hstack([side, one]).take(branches, axis=1) for side in (self.low, self.high))
-        return replace(self, low=low, high=high, values=self.values.followed_by(Rationals.of([Fraction(1)])))
+        return replace(self, low=low, high=high, values=self.values.followed_by(ONE))
 
     def after(self, weight: Ints, weights: Rationals) -> "Uncertainty":
         """With branches of these known weights put before the others."""

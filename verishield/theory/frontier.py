@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import ROUND_FLOOR, Context, Decimal
 from fractions import Fraction
-from math import inf, nextafter
 from typing import Literal
 
 from verishield import formulas
 from verishield.errors import InputError
-from verishield.io.numerals import text_above, text_below
+from verishield.io.numerals import float_above, float_below, text_above, text_below
 from verishield.resources.files import StrPath
 from verishield.theory.arguments import between, whole
 from verishield.theory.pomdp.episodes import Episodes, read_episodes
@@ -59,10 +58,8 @@ class Bound:
     def cells(self) -> tuple[str, str, str, str]:
         """Name, both figures rounded outwards, and status."""
         form = {"samples": "≥ {} c₀", "memory": "≤ {} bits", "safety": "≥ {}"}[self.topic]
-        here, worst = (
-            form.format((text_above if self.is_upper else text_below)(value, 5))
-            for value in (self.conditional, self.worst_case)
-        )
+        rounded = text_above if self.is_upper else text_below
+        here, worst = (form.format(rounded(value, 5)) for value in (self.conditional, self.worst_case))
         caveat = f"; an estimate, since it rests on {', '.join(self.estimated)}" * bool(self.estimated)
         return f"{self.topic}, {self.name}", here, worst, self.status + caveat
 
@@ -71,10 +68,7 @@ class Bound:
         return {**vars(self), **figures, "direction": "upper" if self.is_upper else "lower"}
 
     def _outwards(self, value: Real) -> float:
-        if not isinstance(value, Fraction):
-            return value
-        inside = float(value) < value if self.is_upper else float(value) > value
-        return nextafter(float(value), inf if self.is_upper else -inf) if inside else float(value)
+        return (float_above if self.is_upper else float_below)(value) if isinstance(value, Fraction) else value
 
 
 @dataclass(frozen=True)
@@ -234,10 +228,8 @@ def _memory(inputs: Mapping[str, Input]) -> list[Bound]:
     horizon, rank, states = (int(inputs[name].value) for name in ("horizon", "rank", "states"))
     epsilon = inputs["epsilon"]
     history = horizon * formulas.ceil_log2(Fraction(inputs["observations"].value))
-    paper, repaired = (
-        formulas.paper_bits(rank, horizon, epsilon.number),
-        formulas.belief_bits(states, horizon, epsilon.value),
-    )
+    paper = formulas.paper_bits(rank, horizon, epsilon.number)
+    repaired = formulas.belief_bits(states, horizon, epsilon.value)
     return [
         Bound("memory", "paper", paper, history, "false in general", _unsure(inputs, "rank")),
         Bound("memory", "repaired", repaired, history, "holds for a known model", _unsure(inputs, "states")),
@@ -250,16 +242,11 @@ def _safety(inputs: Mapping[str, Input]) -> list[Bound]:
     alpha, sigma, beta = (Fraction(inputs[name].value) for name in ("alpha", "sigma", "beta"))
     horizon = int(inputs["horizon"].value)
     rates = {"paper": (formulas.theorem_rate, "holds"), "tight": (formulas.tight_rate, "holds, and is attained")}
-    return [
-        Bound(
-            "safety",
-            name,
-            _power_below(rate(alpha, sigma, beta), horizon),
-            _power_below(rate(alpha, sigma, Fraction(0)), horizon),
-            status,
-        )
-        for name, (rate, status) in rates.items()
-    ]
+    bounds = []
+    for name, (rate, status) in rates.items():
+        here, worst = (_power_below(rate(alpha, sigma, shielded), horizon) for shielded in (beta, Fraction(0)))
+        bounds.append(Bound("safety", name, here, worst, status))
+    return bounds
 
 
 def _power_below(base: Fraction, exponent: int) -> Fraction:

@@ -11,32 +11,7 @@ from verishield.resources.files import replacing
 from verishield.theory.expressions import FORMULAS, Formula
 
 TARGET = Path(__file__).parents[1] / "formulas.py"
-
-_HEAD = '''"""The paper's formulas as plain arithmetic, so that using one does not load sympy.
-
-Generated from `verishield.theory.expressions` by `python -m verishield.theory.generate`. Do not edit.
-Callers check that the arguments are in range.
-"""
-
-# fmt: off
-# ruff: noqa: E501
-
-from fractions import Fraction
-from math import ceil, comb, floor, log
-from typing import TypeVar
-
-Number = TypeVar("Number", Fraction, float)
-
-
-def _exact(x: Fraction | float) -> Fraction:
-    """A float counts as the decimal that it prints as."""
-    return Fraction(str(x)) if isinstance(x, float) else Fraction(x)
-
-
-def ceil_log2(x: Fraction) -> int:
-    """The least integer k >= 0 with 2**k >= x."""
-    return max(ceil(x) - 1, 0).bit_length()
-'''
+_MARK = "# Generated from here on. Do not edit.\n"
 
 
 def _python(expression: sympy.Expr, exact: bool) -> str:
@@ -70,8 +45,8 @@ def _function(formula: Formula) -> str:
 
 
 def source() -> str:
-    """What `verishield/formulas.py` should hold."""
-    return "\n\n".join([_HEAD, *map(_function, FORMULAS)])
+    """What `verishield/formulas.py` should hold. Its head is kept."""
+    return "\n\n".join([TARGET.read_text().partition(_MARK)[0] + _MARK, *map(_function, FORMULAS)])
 
 
 if __name__ == "__main__":

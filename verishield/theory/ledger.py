@@ -101,13 +101,10 @@ class Ledger:
         verdicts = Counter(statement.status for part in self.parts for statement in part.statements)
         backends = Counter(entry.backend for entry in self.entries if entry.expected)
         failed = "; ".join(f"{entry.name} is {entry.status}: {entry.detail}" for entry in self.failures)
+        failure = failed and f"FAILED, and what follows in that part is unchecked: {failed}"
         return (
             f"{verdicts['proved']} statements proved and {verdicts['refuted']} refuted, by {backends['z3']} "
-            f"obligations for z3 and {backends['sympy']} for sympy. "
-        ) + (
-            f"FAILED, and what follows in that part is unchecked: {failed}"
-            if failed
-            else "Every verdict is as expected."
+            f"obligations for z3 and {backends['sympy']} for sympy. {failure or 'Every verdict is as expected.'}"
         )
 
     def __repr__(self) -> str:

@@ -72,7 +72,7 @@ def read_cassandra(path: StrPath, asked: Asked) -> MDP | POMDP:
         Specification(source, describe(unsafe), describe(goal)),
         states,
         actions,
-        Rows(state_of, action_of, moves.column, moves.code, marks, np.arange(len(marks), dtype=np.int32)),
+        Rows.listed(state_of, action_of, moves.column, moves.code, marks),
         Rationals.of(file.numbers),
         selector.marks(selections[UNSAFE], selections[GOAL], asked.terminal),
         selector.distribution({states[s]: p for s, p in file.start.items()} if initial is None else initial),

@@ -38,9 +38,8 @@ def write(path: str, model: Explicit) -> list[str]:
     notes, probabilities = for_other_tools(model), exact_texts(model.weights)
     actions = [word + "_" * (word == _NO_LABEL) for word in tokens(model.actions, r"\s\x00-\x1f", "[")]
     labels = tokens(list(model.labels), r'"\x00-\x1f', "[{!")
-    kind = ("rational" if any("/" in text for text in probabilities) else "double") + "-interval" * (
-        model.upper is not None
-    )
+    kind = "rational" if any("/" in text for text in probabilities) else "double"
+    kind += "-interval" * (model.upper is not None)
     rewards = [choice_rewards(model, give()) for give in model.rewards.values()]
     if not all(exact for _, exact in rewards):
         notes.append(
@@ -53,8 +52,7 @@ def write(path: str, model: Explicit) -> list[str]:
     head += ["@nr_choices", str(len(model.action)), "@model\n"]
     with replacing(path) as stream:
         stream.write("\n".join(head).encode())
-        for text in _body(model, probabilities, actions, labels, [mean for mean, _ in rewards]):
-            stream.write(text.encode())
+        stream.writelines(map(str.encode, _body(model, probabilities, actions, labels, [mean for mean, _ in rewards])))
         stream.write(f"{_END}\n".encode())
     return notes
 
@@ -66,14 +64,8 @@ def _body(
     quoted = [f' "{label}"' if re.search(r"\s|//", label) else f" {label}" for label in labels]
     tails = ["".join(quoted[number] for number in numbers) for numbers in sets]
     for states, choices, branches in model.blocks():
-        cells = [probabilities[i] for i in model.weight[branches].tolist()]
-        if model.upper is not None:
-            cells = [
-                f"[{low}, {probabilities[i]}]" for low, i in zip(cells, model.upper[branches].tolist(), strict=True)
-            ]
-        lines = np.array(
-            [f"\t\t{t} : {p}\n" for t, p in zip(model.target[branches].tolist(), cells, strict=True)], object
-        )
+        cells = zip(model.target[branches].tolist(), model.cells(probabilities, branches, ", "), strict=True)
+        lines = np.array([f"\t\t{t} : {p}\n" for t, p in cells], object)
         heads = np.array([f"\taction {actions[i]}" for i in model.action[choices].tolist()], object)
         if rewards:
             paid = zip(*(float_texts(values[choices]) for values in rewards), strict=True)
@@ -248,11 +240,8 @@ def _valuations(comments: Lines, states: Lines) -> Names:
     names = [{name for name, _ in values} - {""} for _, values in columns]
     if any(len(found) > 1 for found in names):
         return Numbered(count)
-    named = {
-        found.pop(): (codes, [v for _, v in values])
-        for found, (codes, values) in zip(names, columns, strict=True)
-        if found
-    }
+    pairs = zip(names, columns, strict=True)
+    named = {found.pop(): (codes, [v for _, v in values]) for found, (codes, values) in pairs if found}
     return from_columns(list(named), list(named.values())) if named else Numbered(count)
 
 

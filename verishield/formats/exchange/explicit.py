@@ -3,15 +3,15 @@
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
 
 from verishield.errors import InputError, VerishieldError
-from verishield.model.arrays import Floats, Ints, Mask
+from verishield.model.arrays import Floats, Ints, Mask, marked, owners
+from verishield.model.assembly import Rows
 from verishield.model.names import STAY, Names
-from verishield.model.rationals import Rationals
+from verishield.model.rationals import ONE, Rationals
 from verishield.resources.files import StrPath
 from verishield.resources.limits import Limits
 
@@ -63,11 +63,30 @@ class Explicit:
     @property
     def cut(self) -> Mask:
         """The states that were cut off when the file was written."""
-        cut = np.zeros(self.states, bool)
-        if STAY in self.actions:
-            stays = np.flatnonzero(self.action == self.actions.index(STAY))
-            cut[np.searchsorted(self.choice_start, stays, "right") - 1] = True
-        return cut
+        stay = self.actions.index(STAY) if STAY in self.actions else -1
+        return marked(np.searchsorted(self.choice_start, np.flatnonzero(self.action == stay), "right") - 1, self.states)
+
+    def ends(self, *labels: str) -> Mask:
+        """The states that have one of these labels and do only loop. A label alone must not hide what follows."""
+        ended = np.zeros(self.states, bool)
+        for name in self.labels.keys() & labels:
+            ended |= self.labels[name]
+        if ended.any():
+            source = owners(self.branch_start[self.choice_start])
+            ended[source[ended[source] & (self.target != source)]] = False
+        return ended
+
+    def rows(self, marks: Ints) -> Rows:
+        """The branches, with these marks."""
+        choice = owners(self.branch_start)
+        return Rows.listed(owners(self.choice_start)[choice], self.action[choice], self.target, self.weight, marks)
+
+    def cells(self, texts: Sequence[str], branches: slice | Ints, comma: str) -> list[str]:
+        """The probabilities or intervals of some branches, given the text of each weight."""
+        lows = [texts[i] for i in self.weight[branches].tolist()]
+        if self.upper is None:
+            return lows
+        return [f"[{low}{comma}{texts[i]}]" for low, i in zip(lows, self.upper[branches].tolist(), strict=True)]
 
     def place(self, branch: int) -> str:
         """Where a branch is, for a message."""
@@ -88,7 +107,7 @@ def at_most_one(model: Explicit) -> Explicit:
     if model.upper is None or not above:
         return model
     upper = np.where(np.isin(model.upper, above), len(weights), model.upper).astype(np.int32)
-    weights, codes = weights.followed_by(Rationals.of([Fraction(1)])).compacted(np.r_[model.weight, upper])
+    weights, codes = weights.followed_by(ONE).compacted(np.r_[model.weight, upper])
     return replace(model, weight=codes[: len(upper)], upper=codes[len(upper) :], weights=weights)
 
 

@@ -19,8 +19,8 @@ from verishield.formats.exchange.variables import valuations
 from verishield.formats.hazards import Asked, require_unsafe
 from verishield.formats.masks import as_mask
 from verishield.io.numerals import parse_number
-from verishield.model.arrays import Floats, Ints, Mask, owners, starts
-from verishield.model.assembly import GOAL, TERMINAL, UNSAFE, Listing, Rows
+from verishield.model.arrays import Floats, Ints, Mask, starts
+from verishield.model.assembly import GOAL, TERMINAL, UNSAFE, Listing
 from verishield.model.decimals import as_doubles, exact_texts, float_texts, read_decimals
 from verishield.model.mdp import MDP, Specification
 from verishield.model.names import Listed, Names, Numbered, some
@@ -42,6 +42,7 @@ def write(path: str, model: Explicit) -> list[str]:
     probabilities[doubles] = list(map(repr, model.weights.nearest[doubles].tolist()))
     rewards = {name: give() for name, give in model.rewards.items()}
     first = next(iter(rewards), None)
+    reward = np.zeros(len(model.target)) if first is None else rewards[first]
     members = {name: np.flatnonzero(mask).tolist() for name, mask in model.labels.items()}
     rest: dict[str, Any] = {key: members.pop(label) for key, label in _ROLES.items() if label in members}
     rest |= {"labels": members, "rewards": {name: None if name == first else r.tolist() for name, r in rewards.items()}}
@@ -50,10 +51,7 @@ def write(path: str, model: Explicit) -> list[str]:
         rest["verishield"]["values"] = [names.column(v, np.arange(model.states)).tolist() for v in names.variables]
     with replacing(path) as stream:
         stream.write(b'{"P": {\n')
-        for text in _rows(
-            model, actions, probabilities, np.zeros(len(model.target)) if first is None else rewards[first]
-        ):
-            stream.write(text.encode())
+        stream.writelines(text.encode() for text in _rows(model, actions, probabilities, reward))
         stream.write(("}" + "".join(f',\n"{key}": {json.dumps(data)}' for key, data in rest.items()) + "}\n").encode())
     if len(doubles) < len(probabilities):
         return ['some probabilities are written as text, such as "1e-400", since no float gives them exactly']
@@ -61,15 +59,10 @@ def write(path: str, model: Explicit) -> list[str]:
 
 
 def _rows(model: Explicit, actions: list[str], probabilities: Any, reward: Floats) -> Iterator[str]:
-    keys, ends = list(map(json.dumps, actions)), _ends(model)
+    keys, ends = list(map(json.dumps, actions)), model.ends("terminal", "unsafe")
     for states, choices, branches in model.blocks():
-        target = model.target[branches]
-        cells = (
-            probabilities[model.weight[branches]],
-            target.tolist(),
-            float_texts(reward[branches]),
-            ends[target].tolist(),
-        )
+        target, paid = model.target[branches], float_texts(reward[branches])
+        cells = probabilities[model.weight[branches]], target.tolist(), paid, ends[target].tolist()
         entries = [f"[{p}, {t}, {r}, {'true' if e else 'false'}]" for p, t, r, e in zip(*cells, strict=True)]
         at = (model.branch_start[choices.start : choices.stop + 1] - branches.start).tolist()
         codes = model.action[choices].tolist()
@@ -77,14 +70,6 @@ def _rows(model: Explicit, actions: list[str], probabilities: Any, reward: Float
         at = (model.choice_start[states.start : states.stop + 1] - choices.start).tolist()
         for i, state in enumerate(range(states.start, states.stop)):
             yield f'"{state}": {{{", ".join(lists[at[i] : at[i + 1]])}}}{"," * (state + 1 < model.states)}\n'
-
-
-def _ends(model: Explicit) -> Mask:
-    """Labelled states that only loop."""
-    first = model.branch_start[model.choice_start]
-    ends = np.zeros(model.states, bool) | model.labels.get("terminal", False) | model.labels.get("unsafe", False)
-    ends[owners(first)[model.target != owners(first)]] = False
-    return ends
 
 
 class _Literal(str):
@@ -139,15 +124,14 @@ def load(path: str, asked: Asked) -> MDP:
     marks = UNSAFE * unsafe + GOAL * goal + TERMINAL * terminal
     if asked.needs_unsafe:
         require_unsafe(path, words["unsafe"], f"give --unsafe states or an expression ({roles_of.hint()})")
-    choice, steps = owners(model.branch_start), (TERMINAL * done).astype(np.uint8)
+    steps = (TERMINAL * done).astype(np.uint8)
     if model.goal_steps is not None and words["goal"] == '"goal"':
         steps[model.goal_steps] |= GOAL
-    origin = np.arange(len(choice), dtype=np.int32)
     listing = Listing(
         Specification(path, words["unsafe"], words["goal"]),
         model.names.names if isinstance(model.names, Listed) else range(model.states),
         model.actions,
-        Rows(owners(model.choice_start)[choice], model.action[choice], model.target, model.weight, steps, origin),
+        model.rows(steps),
         model.weights,
         marks,
         roles_of.start(asked.initial, model.labels.get(INIT), model.shares),

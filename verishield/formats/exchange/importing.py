@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
-from fractions import Fraction
 from functools import partial
 
 import numpy as np
@@ -11,13 +10,13 @@ from verishield.errors import InputError
 from verishield.formats.exchange.explicit import INIT, UNNAMED, Explicit, Rewards
 from verishield.formats.exchange.roles import RoleReader
 from verishield.formats.hazards import Asked, require_unsafe
-from verishield.model.arrays import Floats, Ints, Mask, code_type, distinct, owners, row_sums, starts
-from verishield.model.assembly import TERMINAL, Listing, Rows, assemble
+from verishield.model.arrays import Floats, Ints, Mask, code_type, distinct, marked, owners, row_sums, starts
+from verishield.model.assembly import TERMINAL, Listing, assemble
 from verishield.model.intervals import as_weights, middle
 from verishield.model.layout import Layout
 from verishield.model.mdp import MDP, ROW_TOLERANCE, Specification
 from verishield.model.names import DEADLOCK, STAY, Listed
-from verishield.model.rationals import Rationals
+from verishield.model.rationals import ONE, Rationals
 from verishield.model.uncertainty import Uncertainty
 from verishield.resources.limits import Limits
 
@@ -42,7 +41,9 @@ def to_model(model: Explicit, asked: Asked) -> MDP:
     initial = np.flatnonzero(start).astype(np.int32)
     mdp = MDP(
         Specification(model.source, unsafe_text, goal_text),
-        Layout(model.names, tuple(model.actions), model.choice_start, action, stopped | _ended(model)),
+        Layout(
+            model.names, tuple(model.actions), model.choice_start, action, stopped | model.ends("terminal", "deadlock")
+        ),
         model.branch_start,
         model.target,
         weight,
@@ -68,28 +69,11 @@ def _weights(model: Explicit) -> tuple[Rationals, Ints, Uncertainty | None]:
     return *weights.compacted(weight), Uncertainty.of(model.weight, model.upper, model.weights)
 
 
-def _occurs(codes: Ints, count: int) -> Mask:
-    marked = np.zeros(count, bool)
-    marked[codes] = True
-    return marked
-
-
 def _goal_steps(model: Explicit, unsafe: Mask) -> Mask | None:
     if model.goal_steps is None:
         return None
-    steps = _occurs(model.goal_steps, len(model.target)) & ~unsafe[model.target]
+    steps = marked(model.goal_steps, len(model.target)) & ~unsafe[model.target]
     return steps if steps.any() else None
-
-
-def _ended(model: Explicit) -> Mask:
-    """The states that are labelled as ends and that do only loop. A label alone must not hide what follows."""
-    ended = np.zeros(model.states, bool)
-    for name in {"terminal", "deadlock"} & set(model.labels):
-        ended |= model.labels[name]
-    if ended.any():
-        first = model.branch_start[model.choice_start]
-        ended[owners(first)[np.repeat(ended, np.diff(first)) & (model.target != owners(first))]] = False
-    return ended
 
 
 def _named_apart(model: Explicit) -> Explicit:
@@ -116,7 +100,7 @@ def _named_apart(model: Explicit) -> Explicit:
         if not len(shared := ordered[1:][ordered[1:] == ordered[:-1]]):
             break
         rename(rivals[shared.take(np.searchsorted(shared, keys), mode="clip") == keys])
-    used = _occurs(action, len(index))
+    used = marked(action, len(index))
     actions = [name for name, keep in zip(index, used.tolist(), strict=True) if keep]
     return replace(model, action=(np.cumsum(used, dtype=np.int32) - 1)[action], actions=actions)
 
@@ -137,17 +121,14 @@ def _tidied(model: Explicit, limits: Limits) -> Explicit:
     """Have `assemble` name the fault, or drop zeros and merge successors. A state with no choice gets a loop."""
     if not np.diff(model.branch_start).all():
         empty = int(np.argmin(np.diff(model.branch_start)))
-        state = int(owners(model.choice_start)[empty])
-        raise InputError(
-            f"{model.source}: state {state}, action {model.actions[model.action[empty]]} has no successors"
-        )
-    choice, dead = owners(model.branch_start), np.diff(model.choice_start) == 0
-    marks, origin = np.zeros(len(choice), np.uint8), np.arange(len(choice), dtype=np.int32)
+        state, action_name = int(owners(model.choice_start)[empty]), model.actions[model.action[empty]]
+        raise InputError(f"{model.source}: state {state}, action {action_name} has no successors")
+    count, dead = len(model.target), np.diff(model.choice_start) == 0
     listing = Listing(
         Specification(model.source, None),
         range(model.states),
         model.actions,
-        Rows(owners(model.choice_start)[choice], model.action[choice], model.target, model.weight, marks, origin),
+        model.rows(np.zeros(count, np.uint8)),
         model.weights,
         TERMINAL * dead,
         np.ones(model.states),
@@ -159,7 +140,7 @@ def _tidied(model: Explicit, limits: Limits) -> Explicit:
     action[mdp.layout.choice_start[:-1][dead]] = actions.index(DEADLOCK)
     steps = None
     if model.goal_steps is not None:
-        steps = np.flatnonzero(_carried(listing, limits, partial(_occurs, model.goal_steps, len(choice))))
+        steps = np.flatnonzero(_carried(listing, limits, partial(marked, model.goal_steps, count)))
     return replace(
         model,
         choice_start=mdp.layout.choice_start,
@@ -215,9 +196,9 @@ def _cut_off(model: Explicit, stopped: Mask) -> Explicit:
         target=target,
         weight=weight,
         upper=upper,
-        weights=model.weights.followed_by(Rationals.of([Fraction(1)])),
+        weights=model.weights.followed_by(ONE),
         rewards={name: partial(cut, source) for name, source in model.rewards.items()},
-        goal_steps=None if steps is None else np.flatnonzero(cut(partial(_occurs, steps, len(kept)))),
+        goal_steps=None if steps is None else np.flatnonzero(cut(partial(marked, steps, len(kept)))),
     )
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from fractions import Fraction
 from numbers import Integral
 from typing import Any
 
@@ -15,7 +14,7 @@ from verishield.model.arrays import Floats, Mask
 from verishield.model.layout import Layout
 from verishield.model.mdp import MDP, Specification
 from verishield.model.names import HIDDEN_END, HIDDEN_GOAL, STAY, Listed, Names, Numbered, idle, some
-from verishield.model.rationals import Rationals
+from verishield.model.rationals import ONE
 
 
 @dataclass(frozen=True)
@@ -125,7 +124,7 @@ class RoleReader:
             index,
             index[:-1],
             zeros,
-            Rationals.of([Fraction(1)]),
+            ONE,
             unsafe=zeros > 0,
             initial=index[:0],
             initial_distribution=np.zeros(0),

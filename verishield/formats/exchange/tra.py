@@ -13,7 +13,7 @@ from verishield.formats.exchange.explicit import NO_OBSERVATIONS, Explicit, read
 from verishield.formats.exchange.extras import with_extras
 from verishield.formats.exchange.lines import BLANK, Lines, Words, masks_of
 from verishield.formats.exchange.variables import MAX_VARIABLES, from_columns
-from verishield.model.arrays import Floats, Ints, Mask, owners, starts
+from verishield.model.arrays import Floats, Ints, Mask, find_in_rows, owners, starts
 from verishield.model.names import Names, Numbered
 from verishield.resources.limits import MAX_INDEX, Limits
 
@@ -36,10 +36,6 @@ def reward_files(path: str) -> list[tuple[Path, Path]]:
         elif number:
             break
     return found
-
-
-def _lines(path: str | Path, limits: Limits) -> Lines:
-    return _uncommented(Lines.of(str(path), limits))
 
 
 def _uncommented(lines: Lines) -> Lines:
@@ -174,7 +170,7 @@ def _labels(path: Path, count: int, limits: Limits) -> dict[str, Mask]:
 def _states(path: Path, count: int, limits: Limits) -> Names:
     if not path.exists():
         return Numbered(count)
-    lines = _lines(path, limits)
+    lines = _uncommented(Lines.of(str(path), limits))
     head = re.fullmatch(r"\(([^()]+)\)", lines.line(0))
     if not head or head[1].count(",") >= MAX_VARIABLES:
         raise lines.error(0, "expected the variables, as in (x,y)")
@@ -221,9 +217,6 @@ def _rewards(
 def _branches(model: Explicit, lines: Lines, is_chain: bool) -> Ints:
     source, place, target = _triples(lines, is_chain, model.states)
     lines.require(place < np.diff(model.choice_start)[source], "the model has no such choice")
-    wanted = (model.choice_start[source] + place).astype(np.int64) * model.states + target
-    keys = owners(model.branch_start).astype(np.int64) * model.states + model.target
-    order = np.argsort(keys, kind="stable")
-    found: Ints = order[np.minimum(np.searchsorted(keys[order], wanted), len(keys) - 1)]
-    lines.require(keys[found] == wanted, "the model has no such transition")
+    found = find_in_rows(model.branch_start, model.target, model.choice_start[source] + place, target)
+    lines.require(found >= 0, "the model has no such transition")
     return found

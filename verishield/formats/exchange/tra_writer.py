@@ -31,18 +31,16 @@ def write(path: str, model: Explicit, storm: bool = False) -> list[str]:
     sizes = {word: int(np.count_nonzero(mask)) for word, mask in zip(labels, model.labels.values(), strict=True)}
     extras = extras_of(model, actions, labels) | {"exact": exact, "sizes": sizes, "rewards": list(model.rewards)}
     counts = f"{model.states} {len(model.action)}"
+    head = "mdp\n" if storm else f"{counts} {len(model.target)}\n"
     files: dict[Path, Iterable[str]] = {
-        Path(path): chain(
-            ["mdp\n" if storm else f"{counts} {len(model.target)}\n"], _transitions(model, probabilities, actions)
-        ),
+        Path(path): chain([head], _transitions(model, probabilities, actions)),
         beside(path, ".lab"): _labels(model, labels, storm),
         beside(path, OURS): [json.dumps(extras)],
     }
     if isinstance(model.names, Valuations) and model.names.variables:
         files[beside(path, ".sta")] = _states(model.names)
-    for number, (name, give) in enumerate(
-        zip(tokens(list(model.rewards), *_IDENTIFIER), model.rewards.values(), strict=True), 1
-    ):
+    rewards = zip(tokens(list(model.rewards), *_IDENTIFIER), model.rewards.values(), strict=True)
+    for number, (name, give) in enumerate(rewards, 1):
         values = give()
         head = f'# Reward structure "{name}"\n# Transition rewards\n{counts} {np.count_nonzero(values)}\n'
         file = Path(f"{beside(path, '')}{number if len(model.rewards) > 1 else ''}.trew")
@@ -91,12 +89,8 @@ def _triples(model: Explicit, branches: Ints) -> Iterator[tuple[Ints, Ints, list
 
 def _transitions(model: Explicit, probabilities: list[str], actions: list[str]) -> Iterator[str]:
     for block, choice, heads in _triples(model, np.arange(len(model.target))):
-        cells = [probabilities[i] for i in model.weight[block].tolist()]
-        if model.upper is not None:
-            cells = [f"[{low},{probabilities[i]}]" for low, i in zip(cells, model.upper[block].tolist(), strict=True)]
-        yield "".join(
-            [f"{h} {p} {actions[a]}\n" for h, p, a in zip(heads, cells, model.action[choice].tolist(), strict=True)]
-        )
+        rows = zip(heads, model.cells(probabilities, block, ","), model.action[choice].tolist(), strict=True)
+        yield "".join([f"{head} {cell} {actions[action]}\n" for head, cell, action in rows])
 
 
 def _rewards(model: Explicit, values: Floats) -> Iterator[str]:

@@ -11,21 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verishield.errors import InputError
+from verishield.formats.exchange import explicit
 from verishield.formats.exchange.bitfields import Field, read_states
 from verishield.formats.exchange.bundle import read_bundle
-from verishield.formats.exchange.explicit import (
-    INIT,
-    NO_OBSERVATIONS,
-    UNNAMED,
-    Explicit,
-    checked_indices,
-    checked_starts,
-    spread,
-)
+from verishield.formats.exchange.explicit import INIT, Explicit, checked_indices, checked_starts, spread
 from verishield.formats.exchange.extras import with_extras
 from verishield.model.arrays import Floats, Ints, Mask
 from verishield.model.names import Numbered
 from verishield.model.rationals import Rationals, rationals_of
+from verishield.native.words import Lexicon
 from verishield.resources.limits import Limits
 
 VERSION = 1
@@ -69,7 +63,7 @@ def _sizes(path: str, limits: Limits, index: Any) -> Mapping[str, int]:
             f"{path}: it has format version {index['format-version']!r:.20}; this verishield reads {VERSION}"
         )
     if system.get("#observations"):
-        raise InputError(f"{path}: {NO_OBSERVATIONS}")
+        raise InputError(f"{path}: {explicit.NO_OBSERVATIONS}")
     if system["time"] != "discrete" or system["#players"] not in (0, 1) or "branch-probability-type" not in system:
         raise InputError(f"{path}: only an MDP or a DTMC can be read, not a game, an LTS or a model in continuous time")
     counts = {entity: system[f"#{entity}"] for entity in _ENTITIES}
@@ -135,13 +129,11 @@ def _starts(members: Members, name: str, rows: int, total: int) -> Ints:
 
 
 def _actions(members: Members, choices: int, count: int) -> tuple[Ints, list[str]]:
-    codes = (
-        members[ACTIONS + "values.bin"].view("<u4") if ACTIONS + "values.bin" in members else np.zeros(choices, "<u4")
-    )
+    codes = members.get(ACTIONS + "values.bin", np.zeros(4 * choices, np.uint8)).view("<u4")
     action = checked_indices("the actions", codes, choices, max(count, 1))
     if ACTIONS + "string-mapping.bin" not in members:
         used, action = np.unique(action, return_inverse=True)
-        return action, list(map(str, used.tolist())) if count else [UNNAMED]
+        return action, list(map(str, used.tolist())) if count else [explicit.UNNAMED]
     text = members[ACTIONS + "strings.bin"].tobytes()
     at = _starts(members, ACTIONS + "string-mapping.bin", max(count, 1), len(text)).tolist()
     index: dict[str, int] = {}
@@ -158,8 +150,6 @@ def _numbers(path: str, data: NDArray[np.uint8], kind: Any) -> tuple[Rationals, 
         return table, codes.reshape(-1, ends)
     if name.removesuffix("-interval") != "rational" or bits % (128 * ends):
         raise InputError(f"{path}: {name!r:.40} with {bits} bits is no type for probabilities or rewards")
-    from verishield.native.words import Lexicon
-
     size, text = bits // 8 // ends, data.tobytes()
     lexicon, begin = Lexicon(text), np.arange(0, len(text), size)
     codes = np.concatenate([lexicon.codes(b, b + size) for b in np.split(begin, range(1 << 16, len(begin), 1 << 16))])

@@ -33,23 +33,16 @@ def write(path: str, model: Explicit) -> list[str]:
     }
     system = {"time": "discrete", "#players": 1, "#states": model.states, "#choices": len(model.action)}
     system |= {"#initial-states": int(np.count_nonzero(model.labels[INIT])), "#choice-actions": len(actions)}
-    system |= {
-        "#branches": len(model.target),
-        "#branch-actions": 0,
-        "#observations": 0,
-        "branch-probability-type": kind,
-    }
+    system |= {"#branches": len(model.target), "#branch-actions": 0, "#observations": 0}
+    system["branch-probability-type"] = kind
     index: dict[str, Any] = {"format-version": VERSION, "format-revision": 0, "transition-system": system}
     index["file-data"] = {"tool": "verishield", "parameters": {"verishield": extras_of(model, actions)}}
 
     def annotate(group: str, name: str, entity: str, kind: str, values: NDArray[Any]) -> None:
         known = index.setdefault("annotations", {}).setdefault(group, {})
         key = tokens([*known, name.lower()[:40]], "^a-z0-9_-")[-1]
-        known[key] = {
-            "alias": name,
-            "applies-to": [entity],
-            "type": {"type": kind, "size": 1 if kind == "bool" else 64},
-        }
+        size = 1 if kind == "bool" else 64
+        known[key] = {"alias": name, "applies-to": [entity], "type": {"type": kind, "size": size}}
         members[f"annotations/{group}/{key}/{entity}/values.bin"] = values
 
     for name, mask in model.labels.items():
@@ -57,9 +50,8 @@ def write(path: str, model: Explicit) -> list[str]:
             annotate("aps", name, "states", "bool", _flags(mask))
     for name, give in model.rewards.items():
         mean, exact = choice_rewards(model, values := give())
-        annotate(
-            "rewards", name, "choices" if exact else "branches", "double", (mean if exact else values).astype("<f8")
-        )
+        entity, values = ("choices", mean) if exact else ("branches", values)
+        annotate("rewards", name, entity, "double", values.astype("<f8"))
     if isinstance(model.names, Valuations) and model.names.variables:
         fields, members[VALUES] = _valuations(model.names)
         index["valuations"] = {"states": {"unique": True, "classes": [{"variables": fields}]}}

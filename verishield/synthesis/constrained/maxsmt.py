@@ -79,7 +79,8 @@ class Encoding:
         lines += [f"(=> {taken} {successor})" for taken, successor in steps if taken != successor]
         entering &= self.source != self.target
         lines += self._needs(self.target[entering], self.choice[entering])
-        return _asserted([*lines, *(_any(self.state[target & self.inside]) for target in problem.targets)])
+        lines += [_any(self.state[target & self.inside]) for target in problem.targets]
+        return "".join([f"(assert {clause})\n" for clause in dict.fromkeys(lines)])
 
     def _needs(self, states: Ints, choices: Ints) -> Iterator[str]:
         """Each of the states needs one of the choices that are paired with it."""
@@ -139,10 +140,6 @@ def _grouped(keys: Ints, values: Ints) -> Iterator[tuple[int, Ints]]:
 
 def _any(literals: Iterable[str]) -> str:
     return f"(or false {' '.join(dict.fromkeys(literals))})"
-
-
-def _asserted(clauses: Iterable[str]) -> str:
-    return "".join([f"(assert {clause})\n" for clause in dict.fromkeys(clauses)])
 
 
 def _declared(text: str) -> str:

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from verishield.model.arrays import Ints, Mask, owners, positions, row_any, row_sums
+from verishield.model.arrays import Ints, Mask, marked, owners, positions, row_any, row_sums
 from verishield.model.conditions import Conditions
 from verishield.model.mdp import MDP, Graph
 from verishield.native.kernel import Buffer, Kernel
@@ -46,8 +46,7 @@ class Problem:
             _, first, group = np.unique(pair, return_index=True, return_inverse=True)
             decision[alike] = alike[first][group]
         forced = np.logical_or.reduce([layout.terminal[state], *conditions.never_block.values()])
-        certain = np.zeros(mdp.states, bool)
-        certain[mdp.initial] = True
+        certain = marked(mdp.initial, mdp.states)
         return cls(mdp, decision, safe, forced, certain, tuple(conditions.keep_reachable.values()))
 
     @cached_property
@@ -61,14 +60,11 @@ class Problem:
 
     def alike(self, choices: Mask) -> Mask:
         """The choices that share a decision with one of these."""
-        marked = np.zeros(self.mdp.choices, bool)
-        marked[self.decision[choices]] = True
-        return marked[self.decision]
+        return marked(self.decision[choices], self.mdp.choices)[self.decision]
 
     def reached(self, usable: Mask, seeds: Mask | None = None) -> Mask:
         """The states to which usable choices lead from the seeds, by default from the initial states."""
-        mdp, found = self.mdp, np.zeros(self.mdp.states, bool)
-        found[mdp.initial if seeds is None else seeds] = True
+        mdp, found = self.mdp, marked(self.mdp.initial, self.mdp.states) if seeds is None else seeds.copy()
         _spread.sized(2 * mdp.transitions)(mdp.graph, usable, found, np.empty(mdp.states, np.int32))
         return found
 
@@ -87,18 +83,16 @@ class Problem:
 
     def narrowed(self, deadline: Deadline) -> "Problem | None":
         """The same problem with more of it settled, or None if it has no solution."""
-        problem = self._kept()
-        for _ in range(ROUNDS):
+        problem, rounds = self._kept(), 0
+        while True:
             deadline.check(WHAT)
             inside = problem.states_of(problem.possible)
             if (problem.certain & ~inside).any() or not problem.hits_targets(inside):
                 return None
-            after = problem._settled()
+            after = problem._settled() if (rounds := rounds + 1) <= ROUNDS else problem
             if np.array_equal(after.possible, problem.possible) and np.array_equal(after.forced, problem.forced):
                 return after
             problem = after._kept()
-        inside = problem.states_of(problem.possible)
-        return None if (problem.certain & ~inside).any() or not problem.hits_targets(inside) else problem
 
     def _kept(self) -> "Problem":
         """Keep the reachable part of the winning region, in a game where a state's forced choices count as one."""

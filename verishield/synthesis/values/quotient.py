@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from verishield.model.arrays import Floats, Ints, Mask, owners, row_any
+from verishield.model.arrays import Floats, Ints, Mask, marked, owners, row_any
 from verishield.synthesis.graph import distances, winning_region
 from verishield.synthesis.values.components import OUTSIDE, end_components
 from verishield.synthesis.values.solver import Effort, solve
@@ -26,7 +26,7 @@ class InfiniteHorizon:
         self.representative, self.inner = end_components(system.graph, ~final, usable, effort.deadline)
         member = self.representative != OUTSIDE
         exits = np.flatnonzero(usable & ~self.inner)
-        has_exit = np.bincount(self.state_of[exits], minlength=count) > 0
+        has_exit = marked(self.state_of[exits], count)
         redirected = np.r_[np.flatnonzero(member | ~has_exit), count]
         representative = np.r_[np.where(member, self.representative, np.arange(count)), count]
         dirac_targets = np.where(representative[redirected] == redirected, count, representative[redirected])
@@ -59,14 +59,9 @@ class InfiniteHorizon:
         policy = system.choice_start[:-1].copy()
         policy[state_of[self.inner]] = np.flatnonzero(self.inner)
         exits = chosen[chosen >= 0]
-        steps = distances(system.graph, np.bincount(state_of[exits], minlength=system.states) > 0, self.inner)
-        nearer = self.inner & _toward(system, steps)
+        steps = distances(system.graph, marked(state_of[exits], system.states), self.inner)
+        after, source = steps[system.target], state_of[owners(system.branch_start)]
+        nearer = self.inner & row_any(system.branch_start, (after >= 0) & (after < steps[source]))
         policy[state_of[nearer]] = np.flatnonzero(nearer)
         policy[state_of[exits]] = exits
         return policy
-
-
-def _toward(system: System, steps: Ints) -> Mask:
-    """The choices with a successor that is fewer steps away than their own state."""
-    after, source = steps[system.target], owners(system.choice_start)[owners(system.branch_start)]
-    return row_any(system.branch_start, (after >= 0) & (after < steps[source]))

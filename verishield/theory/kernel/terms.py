@@ -55,6 +55,11 @@ class Symbol:
         return Term("apply", tuple(map(lift, arguments)), self)
 
 
+def _operator(op: str, reflected: bool = False) -> Callable[[Term, Like], Term]:
+    """The method for a binary operator."""
+    return lambda self, other: make(op, other, self) if reflected else make(op, self, other)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Term:
     """A well-sorted term. `==` compares structure; `eq` makes an equation."""
@@ -101,56 +106,16 @@ class Term:
     def __bool__(self) -> NoReturn:
         raise RuleError("a term has no truth value: write (a <= b) & (b <= c), not a <= b <= c, `and`, `or` or `not`")
 
-    def __add__(self, other: Like) -> Term:
-        return make("+", self, other)
-
-    def __radd__(self, other: Like) -> Term:
-        return make("+", other, self)
-
-    def __sub__(self, other: Like) -> Term:
-        return make("-", self, other)
-
-    def __rsub__(self, other: Like) -> Term:
-        return make("-", other, self)
-
-    def __mul__(self, other: Like) -> Term:
-        return make("*", self, other)
-
-    def __rmul__(self, other: Like) -> Term:
-        return make("*", other, self)
-
-    def __truediv__(self, other: Like) -> Term:
-        return make("/", self, other)
-
-    def __rtruediv__(self, other: Like) -> Term:
-        return make("/", other, self)
-
-    def __pow__(self, other: Like) -> Term:
-        return make("power", self, other)
-
-    def __rpow__(self, other: Like) -> Term:
-        return make("power", other, self)
+    __add__, __radd__ = _operator("+"), _operator("+", reflected=True)
+    __sub__, __rsub__ = _operator("-"), _operator("-", reflected=True)
+    __mul__, __rmul__ = _operator("*"), _operator("*", reflected=True)
+    __truediv__, __rtruediv__ = _operator("/"), _operator("/", reflected=True)
+    __pow__, __rpow__ = _operator("power"), _operator("power", reflected=True)
+    __le__, __lt__, __ge__, __gt__ = _operator("<="), _operator("<"), _operator(">="), _operator(">")
+    __and__, __or__ = _operator("and"), _operator("or")
 
     def __abs__(self) -> Term:
         return make("abs", self)
-
-    def __le__(self, other: Like) -> Term:
-        return make("<=", self, other)
-
-    def __lt__(self, other: Like) -> Term:
-        return make("<", self, other)
-
-    def __ge__(self, other: Like) -> Term:
-        return make(">=", self, other)
-
-    def __gt__(self, other: Like) -> Term:
-        return make(">", self, other)
-
-    def __and__(self, other: Term) -> Term:
-        return make("and", self, other)
-
-    def __or__(self, other: Term) -> Term:
-        return make("or", self, other)
 
     def __invert__(self) -> Term:
         return make("not", self)

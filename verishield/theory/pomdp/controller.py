@@ -2,14 +2,14 @@
 
 from dataclasses import asdict, dataclass, field
 from fractions import Fraction
-from math import comb, inf, nextafter
+from math import comb, inf
 
 import numpy as np
 from numpy.typing import NDArray
 
 from verishield import formulas
 from verishield.errors import InputError, UndecidedError
-from verishield.io.numerals import text_above, text_below
+from verishield.io.numerals import float_above, text_above, text_below
 from verishield.theory.arguments import between, whole
 from verishield.theory.pomdp.beliefs import FINEST, LIMIT, belief_graph, plan, rounding_distance, true_return
 from verishield.theory.pomdp.model import PONMDP, Indices, Policy
@@ -71,8 +71,7 @@ class Controller:
     def loss_bound(self) -> float:
         """Proposition 2's bound on the loss, for rewards of this model's range."""
         tau = rounding_distance(self.model.states, self.coordinate_bits)
-        exact = _span(self.model) * formulas.belief_loss(tau, self.model.horizon)
-        return float(exact) if float(exact) >= exact else nextafter(float(exact), inf)
+        return float_above(_span(self.model) * formulas.belief_loss(tau, self.model.horizon))
 
     def __str__(self) -> str:
         return (

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from verishield.errors import InputError
-from verishield.io.tables import Table, read_table, write_table
+from verishield.io.tables import Table, cell_number, read_table, write_table
 from verishield.resources.files import StrPath
 from verishield.theory.arguments import whole
 
@@ -102,7 +102,7 @@ def read_episodes(path: StrPath) -> Episodes:
     table = read_table(path, ["episode", "step", "observation"], ["action"])
     if not len(table):
         raise InputError(f"{path}: there are no rows under the header")
-    episode, step = _names(table, "episode"), _steps(table)
+    episode, step = _names(table, "episode"), np.array(table.parse("step", _step))[table.columns["step"].codes]
     order = np.lexsort((step, episode))
     lengths = np.bincount(episode)
     expected = np.arange(len(table)) - np.repeat(lengths.cumsum() - lengths, lengths)
@@ -136,11 +136,7 @@ def _names(table: Table, name: str, optional: NDArray[np.bool_] | bool = False) 
     return codes
 
 
-def _steps(table: Table) -> NDArray[np.int64]:
-    column = table.columns["step"]
-    numbers = table.numbers("step")
-    for code, number in enumerate(numbers):
-        if number.denominator != 1 or not 0 <= number <= MAX_STEPS:
-            place = table.place(int(np.argmax(column.codes == code)))
-            raise InputError(f"{place}: column step: {column.values[code]!r} is not a count of steps")
-    return np.array([int(number) for number in numbers], np.int64)[column.codes]
+def _step(text: str) -> int:
+    if (number := cell_number(text)).denominator != 1 or not 0 <= number <= MAX_STEPS:
+        raise ValueError(f"{text!r} is not a count of steps")
+    return int(number)
