@@ -27,6 +27,7 @@ class Need:
     share: float
 
     def to_json(self) -> dict[str, object]:
+        """The fields as JSON data."""
         return {**vars(self), "state": plain(self.state), "action": plain(self.action)}
 
 

@@ -87,9 +87,9 @@ def _routed(log: Log, mdp: MDP, target: Ints) -> Ints:
     """Send marked outcomes to the hidden states to which the model sent such transitions."""
     hidden = _hidden(mdp)
     marks, known = log.rows.marks, target >= 0
-    doomed = known & mdp.unsafe[target]
+    at_unsafe = known & mdp.unsafe[target]
     at_goal = known & (False if mdp.goal is None else mdp.goal[target])
     scores = (marks & GOAL > 0) & (mdp.goal is not None)
-    ends = ~doomed & (marks & TERMINAL > 0) & (~(known & mdp.layout.terminal[target]) | (scores & ~at_goal))
+    ends = ~at_unsafe & (marks & TERMINAL > 0) & (~(known & mdp.layout.terminal[target]) | (scores & ~at_goal))
     ended = np.where(scores | at_goal, hidden.get(HIDDEN_GOAL, target), hidden.get(HIDDEN_END, target))
-    return np.where(~doomed & (marks & UNSAFE > 0), hidden.get(HIDDEN_UNSAFE, -1), np.where(ends, ended, target))
+    return np.where(~at_unsafe & (marks & UNSAFE > 0), hidden.get(HIDDEN_UNSAFE, -1), np.where(ends, ended, target))

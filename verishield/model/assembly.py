@@ -130,10 +130,10 @@ def _lookalikes(listing: Listing, rows: Rows, kept: Mask) -> dict[tuple[int, int
     """From rows that are in order, and not yet routed."""
     start, number = rows.runs(rows.target), np.cumsum(kept) - 1
     twinned = row_any(start, rows.marks & UNSAFE == 0)[owners(start)] & kept[rows.source] & kept[rows.target]
-    falls = rows.where(twinned & (rows.marks & (UNSAFE | PRESUMED) == UNSAFE))
-    paid = np.zeros(len(falls.origin)) if listing.reward is None else listing.reward[falls.origin]
+    hazards = rows.where(twinned & (rows.marks & (UNSAFE | PRESUMED) == UNSAFE))
+    paid = np.zeros(len(hazards.origin)) if listing.reward is None else listing.reward[hazards.origin]
     found: dict[tuple[int, int, int], tuple[float, ...]] = {}
-    steps = zip(number[falls.source].tolist(), falls.action.tolist(), number[falls.target].tolist(), strict=True)
+    steps = zip(number[hazards.source].tolist(), hazards.action.tolist(), number[hazards.target].tolist(), strict=True)
     for step, reward in zip(steps, paid.tolist(), strict=True):
         found[step] = *found.get(step, ()), reward
     return found
@@ -190,25 +190,25 @@ def _routed(rows: Rows, marks: Ints, offers: Mask, starting: Mask) -> Rows:
     if not rows.marks.any():
         return rows
     hidden_unsafe, hidden_goal, hidden_end = range(len(marks) - len(_HIDDEN), len(marks))
-    doomed = marks[rows.target] & UNSAFE > 0
-    falls = (rows.marks & UNSAFE > 0) & ~doomed
-    scores = ~doomed & ~falls & ((rows.marks | marks[rows.target]) & GOAL > 0)
-    ends = ~doomed & ~falls & ((rows.marks & TERMINAL > 0) | (scores & ~offers[rows.target]))
+    into_unsafe = marks[rows.target] & UNSAFE > 0
+    hazards = (rows.marks & UNSAFE > 0) & ~into_unsafe
+    at_goal = ~into_unsafe & ~hazards & ((rows.marks | marks[rows.target]) & GOAL > 0)
+    ends = ~into_unsafe & ~hazards & ((rows.marks & TERMINAL > 0) | (at_goal & ~offers[rows.target]))
 
     def entered(by: Mask) -> Mask:
         return marked(rows.target[by], len(marks))
 
     # A state is left as it is if the episode can be in it and go on, unless it was reached by ending and loops.
     leaving = rows.source != rows.target
-    goes_on = (starting | entered(~falls & ~ends & leaving)) & (marks & TERMINAL == 0)
+    goes_on = (starting | entered(~hazards & ~ends & leaving)) & (marks & TERMINAL == 0)
     marks[entered(ends & leaving) & ~goes_on] |= TERMINAL
-    marks[entered(scores & leaving) & ~starting & ~entered(~falls & ~scores & leaving)] |= GOAL
+    marks[entered(at_goal & leaving) & ~starting & ~entered(~hazards & ~at_goal & leaving)] |= GOAL
     after = marks[rows.target]
-    scores &= after & GOAL == 0
-    elsewhere = ends & ((after & TERMINAL == 0) | scores)
-    target = np.where(elsewhere, np.where(scores | (after & GOAL > 0), hidden_goal, hidden_end), rows.target)
-    target[falls] = hidden_unsafe
-    routed = replace(rows, target=target.astype(np.int32), marks=((scores & ~ends) * GOAL).astype(np.uint8))
+    at_goal &= after & GOAL == 0
+    elsewhere = ends & ((after & TERMINAL == 0) | at_goal)
+    target = np.where(elsewhere, np.where(at_goal | (after & GOAL > 0), hidden_goal, hidden_end), rows.target)
+    target[hazards] = hidden_unsafe
+    routed = replace(rows, target=target.astype(np.int32), marks=((at_goal & ~ends) * GOAL).astype(np.uint8))
     return routed.where(marks[rows.source] & TERMINAL == 0)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from verishield.errors import InputError
 from verishield.io.numerals import float_above
 from verishield.model.arrays import Floats, Ints, Mask, code_type, owners, positions, row_any, row_sums, starts
 from verishield.model.mdp import MDP, ROW_TOLERANCE
-from verishield.model.pomdp import POMDP
+from verishield.model.pomdp import POMDP, Model
 from verishield.model.rationals import Rationals, probability, rationals_of
 from verishield.model.uncertainty import Uncertainty
 
@@ -110,13 +110,13 @@ def as_weights(chances: Floats) -> tuple[Rationals, Ints]:
     return rationals_of(np.maximum(chances, 1e-300), str)
 
 
-def give_or_take(mdp: MDP | POMDP, epsilon: object) -> MDP | Any:
+def give_or_take(mdp: Model, epsilon: object) -> Model:
     """The model in which each probability, or each end of an interval, may be off by `epsilon`.
 
     No transition is added: one that the model calls impossible stays so, and one that is alone stays certain.
     """
     if isinstance(mdp, POMDP):
-        return replace(mdp, fully_observed=give_or_take(mdp.fully_observed, epsilon))
+        return cast(Model, replace(mdp, fully_observed=give_or_take(mdp.fully_observed, epsilon)))
     margin = probability("epsilon", epsilon)
     if not mdp.is_plain:
         raise InputError(
@@ -132,7 +132,7 @@ def give_or_take(mdp: MDP | POMDP, epsilon: object) -> MDP | Any:
         lows.append(low + len(values))
         highs.append(np.where(possible, high, low) + len(values))
         values = values.followed_by(table)
-    return replace(mdp, uncertainty=Uncertainty.of(np.array(lows), np.array(highs), values, given.modes))
+    return cast(Model, replace(mdp, uncertainty=Uncertainty.of(np.array(lows), np.array(highs), values, given.modes)))
 
 
 def _widened_exactly(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from verishield.model.hidden_modes import observed_modes
 from verishield.model.intervals import as_weights, middle
 from verishield.model.mdp import MDP
 from verishield.model.names import some
-from verishield.model.pomdp import POMDP
+from verishield.model.pomdp import POMDP, Model
 from verishield.model.rationals import Rationals
 from verishield.model.uncertainty import Uncertainty
 from verishield.model.valuations import Valuations
@@ -34,7 +34,7 @@ class ModePrograms:
         return self.first()
 
 
-def from_modes(modes: Sequence[MDP | POMDP] | Mapping[str, MDP | POMDP]) -> MDP | Any:
+def from_modes(modes: Sequence[Model] | Mapping[str, Model]) -> Model:
     """The model that may move as any of these does, at each step. A mapping gives the modes names.
 
     They must have the same states and actions, matched by name, and agree on what is unsafe, goal, terminal and
@@ -80,7 +80,7 @@ def from_modes(modes: Sequence[MDP | POMDP] | Mapping[str, MDP | POMDP]) -> MDP 
         doubts=partial(_all_doubt, doubts) if (doubts := [model.doubts for model in models if model.doubts]) else None,
         notes=tuple(dict.fromkeys(note for model in models for note in model.notes)),
     )
-    return observed_modes(union, hidden, places) if hidden else union
+    return cast(Model, observed_modes(union, hidden, places) if hidden else union)
 
 
 def _all_doubt(doubts: Sequence[Callable[..., object]], *step: object) -> bool:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.model.arrays import Ints
@@ -31,6 +32,7 @@ class Tracked(NamedTuple):
     state: Hashable
     monitor: int | str
 
+    @override
     def __str__(self) -> str:
         return f"{self.state}@{self.monitor}"
 
@@ -53,6 +55,7 @@ class Monitored(Names):
     state: Ints
     memory: Ints
 
+    @override
     def __getitem__(self, index: int) -> Tracked:
         memory = int(self.memory[index])
         return Tracked(self.base[int(self.state[index])], _WORDS[memory] if memory <= ENDED else memory - ENDED)
@@ -75,6 +78,7 @@ class Monitored(Names):
         """`index` is a number of this model, and `entered` one of `base`."""
         return self._index(entered, self.monitor.table.item(self.memory.item(index), self.monitor.letter.item(entered)))
 
+    @override
     def find(self, name: object) -> int | None:
         pair = name.rpartition("@")[::2] if isinstance(name, str) and "@" in name else name
         word = str(pair[1]).strip() if isinstance(pair, tuple | list) and len(pair) == 2 else ""
@@ -88,6 +92,7 @@ class Monitored(Names):
             raise InputError(f"unknown state {name!r}: the monitor's states are 1 to {len(self.monitor.table) - 2}")
         return None if state is None else self._index(state, memory)
 
+    @override
     def stored(self) -> tuple[dict[str, Any], Ints]:
         base, words = self.base.stored()
         table, start, letter = self.monitor

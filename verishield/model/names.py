@@ -11,6 +11,7 @@ from typing import Any
 from unicodedata import normalize
 
 import numpy as np
+from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.model.arrays import Ints
@@ -58,9 +59,11 @@ class Numbered(Names):
     count: int
     hidden: tuple[str, ...] = ()
 
+    @override
     def __getitem__(self, index: int) -> Hashable:
         return int(index) if index < self.count else self.hidden[index - self.count]
 
+    @override
     def find(self, name: object) -> int | None:
         name = _unwrapped(name)
         if isinstance(name, str) and name in self.hidden:
@@ -71,6 +74,7 @@ class Numbered(Names):
             raise InputError(f"unknown state {name!r}: the states are 0 to {self.count - 1}")
         return name
 
+    @override
     def stored(self) -> tuple[dict[str, Any], Ints]:
         return {"kind": "numbered", "count": self.count, "hidden": self.hidden}, np.zeros(0, np.int64)
 
@@ -82,6 +86,7 @@ class Listed(Names):
     names: Sequence[Hashable]
     unreached: Sequence[Hashable] | None = ()
 
+    @override
     def __getitem__(self, index: int) -> Hashable:
         return self.names[index]
 
@@ -93,6 +98,7 @@ class Listed(Names):
             found |= {name: None for name, count in Counter(self.names).items() if count > 1}
         return lookup([*((name, None) for name in self.unreached or ()), *found.items()])
 
+    @override
     def find(self, name: object) -> int | None:
         name = _unwrapped(name)
         for key in name, str(name):
@@ -105,6 +111,7 @@ class Listed(Names):
             return None
         raise InputError(f"unknown state {name!r}; the states include {some(self.names)}")
 
+    @override
     def stored(self) -> tuple[dict[str, Any], Ints]:
         unreached = None if self.unreached is None else list(map(plain, self.unreached))
         return {"kind": "listed", "names": list(map(plain, self.names)), "unreached": unreached}, np.zeros(0, np.int64)

@@ -3,9 +3,10 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
+from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.model.arrays import Floats, Ints, positions, shares, starts
@@ -61,6 +62,7 @@ class POMDP:
         """The size of the model."""
         return self.fully_observed.counts() | {"observations": self.sensor.observations}
 
+    @override
     def __repr__(self) -> str:
         sizes = ", ".join(f"{number:,} {what}" for what, number in self.counts().items())
         return f"<POMDP {self.specification.source}: {sizes}>"
@@ -106,6 +108,9 @@ class POMDP:
             if not name.startswith("_") and (hasattr(MDP, name) or any(field.name == name for field in fields(MDP))):
                 raise self.refusal()
             raise AttributeError(f"a POMDP has no attribute {name!r}")
+
+
+Model = TypeVar("Model", bound=MDP | POMDP)
 
 
 class Emissions(NamedTuple):

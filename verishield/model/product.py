@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from typing_extensions import override
 
 from verishield.model.arrays import Floats, Ints, Mask, code_type
 from verishield.model.layout import Layout
@@ -36,6 +37,7 @@ class Product(MDP):
     """Whether a function named some of those."""
 
     @property
+    @override
     def warnings(self) -> list[str]:
         reported = self if self.base.goal is None else replace(self, goal=self.base.goal)  # the rule may cut it off
         found, named = super(Product, reported).warnings, self.base.specification.unsafe

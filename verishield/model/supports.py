@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from typing_extensions import override
 
 from verishield.model.arrays import Ints
 from verishield.model.layout import Layout
@@ -106,6 +107,7 @@ class Support(frozenset[Hashable]):
         """By their texts, shortest first, so that numbers rise."""
         return in_order(self)
 
+    @override
     def __str__(self) -> str:
         return "{" + some(self.in_order()) + "}"
 
@@ -122,11 +124,14 @@ class _NodeNames(Names):
     supports: Supports
     states: Names
 
+    @override
     def __getitem__(self, index: int) -> Hashable:
         return node_name(self.supports, self.states, index)
 
+    @override
     def find(self, name: object) -> int | None:
         return next((node for node in range(self.supports.nodes) if self[node] == name), None)
 
+    @override
     def stored(self) -> tuple[dict[str, Any], Ints]:
         return {"kind": "supports"}, np.r_[self.supports.member_start, self.supports.member]

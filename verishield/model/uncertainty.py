@@ -8,6 +8,7 @@ from operator import mul
 from typing import NamedTuple
 
 import numpy as np
+from typing_extensions import override
 
 from verishield.model.arrays import Floats, Ints, Mask, owners, row_sums
 from verishield.model.rationals import ONE, Rationals
@@ -137,6 +138,7 @@ class Uncertainty:
         corners = (self.corner(mode, branches, values) for mode in range(len(self.modes)))
         return max((sum(map(mul, chances, values), Fraction()), chances) for chances in corners)
 
+    @override
     def __str__(self) -> str:
         intervals = "every choice of probabilities within the intervals"
         switching = f"every switching among the {len(self.modes)} modes"

@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
+from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.model.arrays import Ints
@@ -55,9 +56,11 @@ def pack_states(variables: Sequence[Variable], values: Ints) -> Ints:
 class Valuation(dict[str, int]):
     """A state: a dict from variables to values that can also be a key, and prints as `(x=1,on=true)`."""
 
+    @override
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(frozenset(self.items()))
 
+    @override
     def __str__(self) -> str:
         return "(" + ",".join(f"{name}={str(value).lower()}" for name, value in self.items()) + ")"
 
@@ -70,25 +73,29 @@ class Valuations(Names):
     words: Ints
     """One row for each state."""
 
+    @override
     def __getitem__(self, index: int) -> Valuation:
         words = self.words[index].tolist()
         values = ((v, v.low + ((words[v.word] >> v.shift) & v.mask)) for v in self.variables)
         return Valuation((v.name, bool(value) if v.boolean else value) for v, value in values)
 
-    def column(self, variable: Variable, indices: Ints) -> Ints:
+    def column(self, variable: Variable, indices: Ints | slice) -> Ints:
         """The value of one variable in each of these states."""
         words: Ints = self.words[indices, variable.word]
         return variable.low + ((words >> variable.shift) & variable.mask)
 
+    @override
     def texts(self, indices: Ints) -> list[str]:
         columns = [(v, self.column(v, indices)) for v in self.variables]
         cells = [(np.where(values, "true", "false") if v.boolean else values).tolist() for v, values in columns]
         pattern = "(" + ",".join(f"{v.name}=%s" for v in self.variables) + ")"
         return [pattern % row for row in zip(*cells, strict=True)] if cells else [pattern] * len(indices)
 
+    @override
     def find(self, name: object) -> int | None:
         return self.find_all([name])[0]
 
+    @override
     def find_all(self, names: Sequence[object]) -> list[int | None]:
         values = np.array([self.values_of(name) for name in names], np.int64).reshape(len(names), len(self.variables))
         return [None if index < 0 else index for index in self._places(values).tolist()]
@@ -107,6 +114,7 @@ class Valuations(Names):
         found = self._order[np.minimum(np.searchsorted(keys, wanted, sorter=self._order), len(keys) - 1)]
         return np.where(keys[found] == wanted, found, -1)
 
+    @override
     def stored(self) -> tuple[dict[str, Any], Ints]:
         return {"kind": "valuations", "variables": [v[:4] for v in self.variables]}, self.words.ravel()
 

@@ -6,6 +6,8 @@ from decimal import ROUND_FLOOR, Context, Decimal
 from fractions import Fraction
 from typing import Literal
 
+from typing_extensions import override
+
 from verishield import formulas
 from verishield.errors import InputError
 from verishield.io.numerals import float_above, float_below, text_above, text_below
@@ -33,8 +35,10 @@ class Input:
 
     @property
     def number(self) -> float:
+        """The value as an int or a float."""
         return self.value if isinstance(self.value, int) else float(self.value)
 
+    @override
     def __str__(self) -> str:
         return f"{self.number:.15g} ({self.source})"
 
@@ -53,6 +57,7 @@ class Bound:
 
     @property
     def is_upper(self) -> bool:
+        """Whether the figures are upper bounds, as for memory, or lower bounds."""
         return self.topic == "memory"
 
     def cells(self) -> tuple[str, str, str, str]:
@@ -64,6 +69,7 @@ class Bound:
         return f"{self.topic}, {self.name}", here, worst, self.status + caveat
 
     def to_json(self) -> dict[str, object]:
+        """As JSON data, with the figures rounded outwards."""
         figures = {name: self._outwards(getattr(self, name)) for name in ("conditional", "worst_case")}
         return {**vars(self), **figures, "direction": "upper" if self.is_upper else "lower"}
 
@@ -98,6 +104,7 @@ class Frontier:
         return [*(f"Unknown constant {name}: {what}" for name, what in self.unknown_constants.items()), *self.notes]
 
     def to_json(self) -> dict[str, object]:
+        """As JSON data: what `verishield frontier --json` prints."""
         return {
             "inputs": {name: {"value": given.number, "source": given.source} for name, given in self.inputs.items()},
             "bounds": [bound.to_json() for bound in self.bounds],
@@ -106,6 +113,7 @@ class Frontier:
             "structure": self.structure and self.structure.to_json(),
         }
 
+    @override
     def __str__(self) -> str:
         rows = ("{}: {}, worst case {} ({})".format(*bound.cells()) for bound in self.bounds)
         warnings = (f"Warning: {warning}." for warning in (self.structure.warnings if self.structure else ()))

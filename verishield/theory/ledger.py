@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 
+from typing_extensions import override
+
 from verishield.resources import progress
 from verishield.theory.kernel.notation import plain
 from verishield.theory.kernel.rules import UnprovedError
@@ -77,14 +79,18 @@ def check_part(title: str, check: Callable[[], Iterable[Statement]]) -> Part:
 
 @dataclass(frozen=True, repr=False)
 class Ledger:
+    """What `prove` gives: each statement with its verdict, and the obligations and assumptions that it rests on."""
+
     parts: tuple[Part, ...]
 
     @property
     def entries(self) -> tuple[Entry, ...]:
+        """Every obligation and assumption, of all parts."""
         return tuple(entry for part in self.parts for entry in part.entries)
 
     @property
     def failures(self) -> tuple[Entry, ...]:
+        """The steps that did not go through."""
         return tuple(entry for entry in self.entries if not entry.expected)
 
     @property
@@ -98,6 +104,7 @@ class Ledger:
         return {each.name: each.reason for statement in statements for each in statement.assumptions}
 
     def summary(self) -> str:
+        """The counts of verdicts and of obligations, and any failure, in two sentences."""
         verdicts = Counter(statement.status for part in self.parts for statement in part.statements)
         backends = Counter(entry.backend for entry in self.entries if entry.expected)
         failed = "; ".join(f"{entry.name} is {entry.status}: {entry.detail}" for entry in self.failures)
@@ -107,11 +114,13 @@ class Ledger:
             f"obligations for z3 and {backends['sympy']} for sympy. {failure or 'Every verdict is as expected.'}"
         )
 
+    @override
     def __repr__(self) -> str:
         lines = [f"{part.title}, {statement}" for part in self.parts for statement in part.statements]
         return "\n".join([*lines, self.summary()])
 
     def to_json(self) -> dict[str, object]:
+        """As JSON data: what `verishield prove --json` prints."""
         return {
             "holds": self.holds,
             "statements": [

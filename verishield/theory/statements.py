@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from typing_extensions import override
+
 from verishield.theory.kernel.rules import Assumption, Theorem, genuine
 from verishield.theory.kernel.solvers import Obligation
 from verishield.theory.kernel.terms import (
@@ -39,6 +41,7 @@ class Example:
     """Further things that are checked to be true in it, such as the figures that a summary quotes."""
 
     def meanings(self) -> dict[Symbol, Meaning]:
+        """Each symbol's parameters and body, for `substitute`."""
         meanings: dict[Symbol, Meaning] = {}
         for key, value in self.values.items():
             symbol = key if isinstance(key, Symbol) else symbol_of(key)
@@ -101,6 +104,7 @@ class Statement:
         object.__setattr__(self, "equations", (*equations, *self.example.facts))
         object.__setattr__(self, "witness", witness)
 
+    @override
     def __repr__(self) -> str:
         return f"{self.name}: {self.status}. {self.summary}"
 

@@ -85,7 +85,7 @@ class Parser:
         while table := self.items[self.at]:
             if table not in _AXES:
                 raise self._unexpected("T:, O: or R:")
-            self.file.entries[table].append(self._familiar(table) or self._entry(table))
+            self.file.entries[table].append(self._cached_entry(table) or self._entry(table))
         return self.file
 
     def _unexpected(self, wanted: str) -> InputError:
@@ -168,7 +168,7 @@ class Parser:
                 return
         self.file.start = dict.fromkeys(chosen, Fraction(1, len(chosen)))
 
-    def _familiar(self, table: str) -> Entry | None:
+    def _cached_entry(self, table: str) -> Entry | None:
         """One probability, if each of its parts has been read before. Large files have little else."""
         at, parts = self.at, self.items[self.at + 1 : self.at + 9]
         if table == "R" or parts[:6:2] != [":", ":", ":"] or len(parts) < 8 or parts[7] not in _ENDS:

@@ -5,7 +5,7 @@ import json
 import lzma
 import tarfile
 from collections.abc import Callable, Mapping
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from isal import igzip
@@ -98,12 +98,7 @@ def write_bundle(path: str, index: Any, members: Mapping[str, NDArray[Any]]) -> 
         igzip.IGzipFile("", "wb", 1, file, mtime=0) as packed,
         tarfile.open(fileobj=packed, mode="w|", bufsize=_CHUNK) as archive,
     ):
-        _add(archive, INDEX, io.BytesIO(text), len(text))
-        for name, array in members.items():
-            _add(archive, name, io.BytesIO(array.tobytes()), array.nbytes)
-
-
-def _add(archive: tarfile.TarFile, name: str, stream: BinaryIO, size: int) -> None:
-    member = tarfile.TarInfo(name)
-    member.size = size
-    archive.addfile(member, stream)
+        for name, array in {INDEX: np.frombuffer(text, np.uint8), **members}.items():
+            member = tarfile.TarInfo(name)
+            member.size = array.nbytes
+            archive.addfile(member, io.BytesIO(array.tobytes()))

@@ -48,7 +48,7 @@ def write(path: str, model: Explicit) -> list[str]:
     rest |= {"labels": members, "rewards": {name: None if name == first else r.tolist() for name, r in rewards.items()}}
     rest["verishield"] = extras_of(model, actions)
     if isinstance(names, Valuations):
-        rest["verishield"]["values"] = [names.column(v, np.arange(model.states)).tolist() for v in names.variables]
+        rest["verishield"]["values"] = [names.column(v, slice(None)).tolist() for v in names.variables]
     with replacing(path) as stream:
         stream.write(b'{"P": {\n')
         stream.writelines(text.encode() for text in _rows(model, actions, probabilities, reward))

@@ -41,9 +41,7 @@ def write(path: str, model: Explicit) -> list[str]:
     if model.upper is not None:
         arrays["upper"] = model.upper
     if isinstance(names, Valuations) and names.variables:
-        arrays["values"] = np.array(
-            [names.column(v, np.arange(model.states)).astype(np.int32) for v in names.variables]
-        )
+        arrays["values"] = np.array([names.column(v, slice(None)).astype(np.int32) for v in names.variables])
     arrays["verishield"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     with replacing(path) as stream, zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name, array in arrays.items():  # as numpy's savez_compressed, which is several times slower

@@ -19,7 +19,7 @@ from verishield.synthesis.graph import winning_region
 
 WHAT = "the search for a shield under side conditions"
 ROUNDS = 30
-"""Narrowing only spares the solver work, so it can stop at any round."""
+"""Propagation only spares the solver work, so it can stop at any round."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,7 @@ class Problem:
     def reached(self, usable: Mask, seeds: Mask | None = None) -> Mask:
         """The states to which usable choices lead from the seeds, by default from the initial states."""
         mdp, found = self.mdp, marked(self.mdp.initial, self.mdp.states) if seeds is None else seeds.copy()
-        _spread.sized(2 * mdp.transitions)(mdp.graph, usable, found, np.empty(mdp.states, np.int32))
+        _forward_search.sized(2 * mdp.transitions)(mdp.graph, usable, found, np.empty(mdp.states, np.int32))
         return found
 
     def hits_targets(self, states: Mask) -> bool:
@@ -82,19 +82,19 @@ class Problem:
         return self.possible & self.alike(~self.possible & self.states_of(self.possible)[self.owner])
 
     def narrowed(self, deadline: Deadline) -> "Problem | None":
-        """The same problem with more of it settled, or None if it has no solution."""
-        problem, rounds = self._kept(), 0
+        """The same problem after constraint propagation, or None if it has no solution."""
+        problem, rounds = self._pruned(), 0
         while True:
             deadline.check(WHAT)
             inside = problem.states_of(problem.possible)
             if (problem.certain & ~inside).any() or not problem.hits_targets(inside):
                 return None
-            after = problem._settled() if (rounds := rounds + 1) <= ROUNDS else problem
+            after = problem._propagated() if (rounds := rounds + 1) <= ROUNDS else problem
             if np.array_equal(after.possible, problem.possible) and np.array_equal(after.forced, problem.forced):
                 return after
-            problem = after._kept()
+            problem = after._pruned()
 
-    def _kept(self) -> "Problem":
+    def _pruned(self) -> "Problem":
         """Keep the reachable part of the winning region, in a game where a state's forced choices count as one."""
         mdp, owner, forced = self.mdp, self.owner, self.forced
         picked = np.flatnonzero(forced | ~self.states_of(forced)[owner]).astype(np.int32)
@@ -107,7 +107,7 @@ class Problem:
         possible = self.possible & ~losing[owner] & ~row_any(mdp.branch_start, losing[mdp.target])
         return replace(self, possible=possible & self.reached(possible)[owner])
 
-    def _settled(self) -> "Problem":
+    def _propagated(self) -> "Problem":
         """What a state that is certainly in W must allow or block, all that look like it must."""
         needed = self.only() | (self.forced & self.possible)
         certain = self.reached(needed, self.certain)
@@ -117,7 +117,7 @@ class Problem:
 
 
 @Kernel
-def _spread(g: Graph, usable: Buffer, found: Buffer, stack: Buffer) -> int:
+def _forward_search(g: Graph, usable: Buffer, found: Buffer, stack: Buffer) -> int:
     size = 0
     for s in range(g.states):
         stack[size] = s

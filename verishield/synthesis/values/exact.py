@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from fractions import Fraction
+from functools import cache
 from heapq import heapify, heappop, heappush
 from itertools import chain
 from operator import mul
@@ -24,7 +25,7 @@ class ExactSolver:
 
     def __init__(self, system: System, maximise: bool, deadline: Deadline) -> None:
         self.system, self.maximise, self.deadline = system, maximise, deadline
-        self._weights: dict[int, fmpq] = {}
+        self._weight = cache(lambda code: fmpq(*system.weights.ratio(code)))
         self._strategy: dict[int, list[Fraction]] = {}
         """Nature's distribution for each choice of the last component."""
 
@@ -90,11 +91,7 @@ class ExactSolver:
     def _chances(self, c: int, span: slice) -> list[fmpq]:
         if c in self._strategy:
             return [fmpq(*chance.as_integer_ratio()) for chance in self._strategy[c]]
-        codes = self.system.weight[span].tolist()
-        for code in codes:
-            if code not in self._weights:
-                self._weights[code] = fmpq(*self.system.weights[code].as_integer_ratio())
-        return [self._weights[code] for code in codes]
+        return list(map(self._weight, self.system.weight[span].tolist()))
 
     def _evaluate(self, chosen: dict[int, _Row]) -> dict[int, fmpq]:
         """Eliminate first the states that add the fewest edges, then substitute back."""

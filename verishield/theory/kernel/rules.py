@@ -10,6 +10,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
+from typing_extensions import override
+
 from verishield.errors import VerishieldError
 from verishield.theory.kernel import smtlib, solvers
 from verishield.theory.kernel.solvers import Obligation
@@ -44,6 +46,8 @@ class UnprovedError(VerishieldError):
 
 @dataclass(frozen=True)
 class Assumption:
+    """A claim that is taken without proof, under a name and with a reason."""
+
     name: str
     reason: str
     claim: Term
@@ -63,12 +67,14 @@ class Theorem:
     def __init__(self, *_: object, **__: object) -> None:
         raise RuleError("a theorem can only be made by a rule")
 
+    @override
     def __init_subclass__(cls) -> NoReturn:
         raise RuleError("Theorem cannot be subclassed")
 
     def __call__(self, *values: Like) -> Theorem:
         return specialise(self, *values)
 
+    @override
     def __repr__(self) -> str:
         context = [*(assumption.name for assumption in self.assumptions), *map(repr, self.hypotheses)]
         return f"{'; '.join(context)} ⊢ {self.claim!r}".lstrip()

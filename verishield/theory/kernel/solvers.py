@@ -7,6 +7,7 @@ from typing import Literal
 
 import sympy
 import z3
+from typing_extensions import override
 
 from verishield.theory.kernel.terms import Term, lift
 
@@ -27,6 +28,7 @@ class Obligation:
     """SMT-LIB that is unsatisfiable if the step is right. For z3 it is the very text that was solved."""
     detail: str = ""
 
+    @override
     def __str__(self) -> str:
         return f"{self.name}: {self.status} ({self.backend})" + (f": {self.detail}" if self.detail else "")
 

@@ -13,6 +13,8 @@ from enum import Enum
 from fractions import Fraction
 from typing import NoReturn, TypeAlias
 
+from typing_extensions import override
+
 from verishield.errors import VerishieldError
 from verishield.theory.kernel.notation import plain
 
@@ -24,11 +26,14 @@ class RuleError(VerishieldError):
 
 
 class Sort(Enum):
+    """The type of a term."""
+
     BOOL = "Bool"
     INT = "Int"
     REAL = "Real"
 
     def within(self, other: Sort) -> bool:
+        """Whether every value of this sort is one of the other."""
         return self is other or (self is Sort.INT and other is Sort.REAL)
 
 
@@ -91,15 +96,19 @@ class Term:
         object.__setattr__(self, "symbols", own_symbol.union(*(argument.symbols for argument in self.args)))
         object.__setattr__(self, "_hash", hash((self.op, self.args, self.data)))
 
+    @override
     def __init_subclass__(cls) -> NoReturn:
         raise RuleError("Term cannot be subclassed")
 
+    @override
     def __hash__(self) -> int:
         return self._hash
 
+    @override
     def __eq__(self, other: object) -> bool:
         return type(other) is Term and (self.op, self.data, self.args) == (other.op, other.data, other.args)
 
+    @override
     def __repr__(self) -> str:
         return plain(self)
 

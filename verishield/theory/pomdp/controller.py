@@ -6,6 +6,7 @@ from math import comb, inf
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import override
 
 from verishield import formulas
 from verishield.errors import InputError, UndecidedError
@@ -30,8 +31,10 @@ class Loss:
     bound: float
 
     def to_json(self) -> dict[str, object]:
+        """The fields as JSON data."""
         return asdict(self)
 
+    @override
     def __str__(self) -> str:
         return (
             f"{self.bits} bits: return {self.value:.6g}, measured loss from {text_below(self.lower, 3)} to "
@@ -60,6 +63,7 @@ class Controller:
 
     @property
     def clock_bits(self) -> int:
+        """The bits that count the steps."""
         return formulas.ceil_log2(Fraction(self.model.horizon))
 
     @property
@@ -73,6 +77,7 @@ class Controller:
         tau = rounding_distance(self.model.states, self.coordinate_bits)
         return float_above(_span(self.model) * formulas.belief_loss(tau, self.model.horizon))
 
+    @override
     def __str__(self) -> str:
         return (
             f"Controller with {self.bits} bits and a clock of {self.clock_bits}, at most {self.nodes:,} nodes a step: "

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.io.tables import Table, cell_number, read_table, write_table
@@ -41,6 +42,7 @@ class Episodes:
         rewards: ArrayLike | None = None,
         states: ArrayLike | None = None,
     ) -> None:
+        """Only `observations` is needed. Without `actions`, every step has the action 0."""
         seen = _codes("observations", observations)
         running = seen != ENDED
         if len(holes := np.argwhere(running[:, 1:] & ~running[:, :-1])):
@@ -66,6 +68,7 @@ class Episodes:
         """The length of the longest episode."""
         return int((self.observations != ENDED).any(axis=0).sum())
 
+    @override
     def __repr__(self) -> str:
         return f"Episodes({len(self):,} of up to {self.horizon:,} steps)"
 

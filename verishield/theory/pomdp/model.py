@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.resources import progress
@@ -74,14 +75,17 @@ class PONMDP:
 
     @property
     def states(self) -> int:
+        """The number of hidden states."""
         return len(self.initial)
 
     @property
     def actions(self) -> int:
+        """The number of actions, which every state offers."""
         return int(self.rewards.shape[1])
 
     @property
     def observations(self) -> int:
+        """The number of observations."""
         return int(self.emissions.shape[2])
 
     @cached_property
@@ -89,6 +93,7 @@ class PONMDP:
         """The largest numerical rank of a segment's emission matrix."""
         return int(np.max(np.linalg.matrix_rank(self.emissions)))
 
+    @override
     def __repr__(self) -> str:
         return (
             f"PONMDP(states={self.states}, actions={self.actions}, observations={self.observations}, "

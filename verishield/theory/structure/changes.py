@@ -46,10 +46,10 @@ def find_changes(
     threshold = _threshold(pairs.counts, level)
     candidates = cuts(pairs.counts, shortest, threshold)
     edges = [0, *(point for point in candidates if point >= settle), pairs.horizon]
-    shocks = _policy_changes(pairs, shortest, level) if candidates else []
+    policy_changes = _policy_changes(pairs, shortest, level) if candidates else []
 
     def jumps(start: int, point: int, end: int) -> bool:
-        return jump_strength(pairs, start, point, end, shocks, level / pairs.horizon) > 1
+        return jump_strength(pairs, start, point, end, policy_changes, level / pairs.horizon) > 1
 
     def stationary(start: int, point: int, end: int) -> bool:
         def explained(log: Pairs, *stretch: int) -> bool:
@@ -57,7 +57,7 @@ def find_changes(
 
         abrupt = jumps(start, point, end)
         guesses = _GUESSES if abrupt else _SLOW_GUESSES + _GUESSES
-        part, cut = _telling_part(pairs, start, point, end, shortest, threshold)
+        part, cut = _subsample(pairs, start, point, end, shortest, threshold)
         if part is None:
             return explained(pairs, start, point, end)
         # What no fit explains in a part of the log, none will in all of it. A jump is dropped only on all of it.
@@ -97,7 +97,7 @@ def _policy_changes(pairs: Pairs, shortest: int, level: float) -> list[int]:
     return cuts(counts, shortest, _threshold(counts, level)) if counts.shape[2] > 1 else []
 
 
-def _telling_part(
+def _subsample(
     pairs: Pairs, start: int, point: int, end: int, shortest: int, threshold: float
 ) -> tuple[Pairs | None, int]:
     """Few enough steps and episodes to fit quickly, in which `point` still stands out, and its place among them.

@@ -5,6 +5,7 @@ from itertools import pairwise
 from math import ceil
 
 import numpy as np
+from typing_extensions import override
 
 from verishield.errors import UndecidedError
 from verishield.theory.arguments import between, whole
@@ -51,10 +52,12 @@ class Structure:
 
     @property
     def changes(self) -> int:
+        """K, the estimated number of change-points."""
         return len(self.change_points)
 
     @property
     def rank(self) -> int:
+        """r, the greatest estimated rank of any segment."""
         return max(self.ranks)
 
     @property
@@ -72,8 +75,10 @@ class Structure:
         return tuple(found)
 
     def to_json(self) -> dict[str, object]:
+        """The fields, with `changes` and `rank`, as JSON data."""
         return {**asdict(self), "changes": self.changes, "rank": self.rank}
 
+    @override
     def __str__(self) -> str:
         where = f" (segments start at steps {', '.join(map(str, (0, *self.change_points)))})" * bool(self.changes)
         each = f" (by segment {', '.join(map(str, self.ranks))})" * bool(self.changes)

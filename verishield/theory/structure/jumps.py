@@ -17,17 +17,17 @@ _FASTEST, _RATIO = 1.5, 3  # the time constants of the exponentials, in steps
 _LEAST_SHARE = 0.25  # with enough data, any imperfection of those curves is significant; a jump must be large too
 
 
-def jump_strength(pairs: Pairs, start: int, point: int, end: int, shocks: Sequence[int], level: float) -> float:
-    """The jump at `point`, once drift from `start` and `shocks` is regressed out. Over 1 counts.
+def jump_strength(pairs: Pairs, start: int, point: int, end: int, policy_changes: Sequence[int], level: float) -> float:
+    """The jump at `point` once drift from `start` and `policy_changes` is regressed out. Over 1 is significant.
 
     Where the policy is steady, a jump in the observations alone also counts: contexts may all be new after a change.
     """
-    shocks = [shock for shock in shocks if start < shock < end]
-    views = [pairs] if shocks else [pairs, pairs.pooled]
-    return max(_strength(view, start, point, end, shocks, level / 2) for view in views)
+    policy_changes = [change for change in policy_changes if start < change < end]
+    views = [pairs] if policy_changes else [pairs, pairs.pooled]
+    return max(_strength(view, start, point, end, policy_changes, level / 2) for view in views)
 
 
-def _strength(pairs: Pairs, start: int, point: int, end: int, shocks: Sequence[int], level: float) -> float:
+def _strength(pairs: Pairs, start: int, point: int, end: int, policy_changes: Sequence[int], level: float) -> float:
     """Test the law of the next observation given its context.
 
     Two score tests share `level`: one for a jump in any direction, and a keener one for a jump in the direction in
@@ -37,7 +37,7 @@ def _strength(pairs: Pairs, start: int, point: int, end: int, shocks: Sequence[i
     counts, times = pairs.counts[steps], np.arange(steps.start, steps.stop)
     visits = counts.sum(axis=2)
     step = _centred((times >= point)[:, None].astype(float), visits)
-    sharp = _unexplained(step, _curves(times, [start, *(shock for shock in shocks if shock < point)]), visits)
+    sharp = _unexplained(step, _curves(times, [start, *(t for t in policy_changes if t < point)]), visits)
     law = _ratio(counts.sum(axis=0), visits.sum(axis=0)[:, None])
     (score, information), (smooth, spread) = (_score(weights, counts, law) for weights in (sharp, step - sharp))
     freedom = int(((law > 0).sum(axis=1) - 1)[information.any(axis=1)].sum())
