@@ -17,7 +17,7 @@ import verishield as vs
 from verishield.io import regular, tables
 from verishield.io.tables import read_table, write_table
 
-NAMES = ["x", "é", "long name 1", "", "p,q;|\t", 'say "hi"', "\ufeffz", "0\0z"]
+NAMES = ["x", "é", "long name 1", "", "p,q;|\t", 'say "hi"', "\ufeffz"]
 ENDINGS = ["\n", "\r\n", "\r"]
 
 
@@ -121,7 +121,15 @@ def test_rows_count_against_the_memory_limit(write):
         read_table(path, ["a"], limits=vs.Limits(memory=100_000))
 
 
+def test_a_nul_among_long_cells_hides_no_quote(write, monkeypatch):
+    monkeypatch.setattr(tables, "LARGE", 0)
+    names = [*["a rather long name"] * 40_000, *(f'{"x" * i}\0"y"z, and some more' for i in range(8))]
+    text = "\n".join(["a", *('"' + name.replace('"', '""') + '"' for name in names)])
+    assert read_table(write("t.csv", text), ["a"]).names("a") == names[-9:]
+
+
 def test_many_rows_and_many_names(monkeypatch, write):
+    monkeypatch.setattr(tables, "LARGE", 0)
     monkeypatch.setattr(regular, "BLOCK", 500_000)
     names = [f"{'state ' * (i % 2)}{i * 7919 % 90_001}" for i in range(200_000)]
     column = read_table(write("t.csv", "\n".join(["a", *names])), ["a"]).columns["a"]

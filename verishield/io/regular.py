@@ -51,6 +51,8 @@ def read_rows(text: TextIO, header: Header, wanted: Sequence[int], account: Acco
 
 def _split(block: str, header: Header) -> Any:
     """A table with a row for each line, or None."""
+    if "\0" in block:  # pyarrow 17 can miss a quote that closely follows a NUL
+        return None
     data = f"\n{block}".encode(errors="surrogateescape")  # a first line of its own, or pyarrow would drop a U+FEFF
     if '"' in block:
         cell = f'("([^"\r\n]|"")*"|[^"\r\n{header.separator}]*)'

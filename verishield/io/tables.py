@@ -25,7 +25,7 @@ from verishield.resources.limits import Limits
 
 T = TypeVar("T")
 
-LARGE = 1_000_000
+LARGE = 2_000_000
 """From this many bytes of CSV on, pyarrow saves more time than importing it takes."""
 
 _BLOCK = 1 << 16
