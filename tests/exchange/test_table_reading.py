@@ -123,7 +123,7 @@ def test_rows_count_against_the_memory_limit(write):
 
 def test_a_nul_among_long_cells_hides_no_quote(write, monkeypatch):
     monkeypatch.setattr(tables, "LARGE", 0)
-    names = [*["a rather long name"] * 40_000, *(f'{"x" * i}\0"y"z, and some more' for i in range(8))]
+    names = [*["a rather long name"] * 70_000, *(f'{"x" * i}\0"y and then some more' for i in range(1, 9))]
     text = "\n".join(["a", *('"' + name.replace('"', '""') + '"' for name in names)])
     assert read_table(write("t.csv", text), ["a"]).names("a") == names[-9:]
 
