@@ -164,7 +164,9 @@ def idle(words: str | None) -> tuple[str, ...]:
 
 def in_order(names: Iterable[Any]) -> list[Any]:
     """Names of any types, in an order that depends on nothing but them. Whole numbers come by size."""
-    return sorted(sorted(names, key=str), key=lambda name: len(str(name)))
+    if set(map(type, listed := list(names))) == {str}:  # the same order, sooner
+        return sorted(sorted(listed), key=len)
+    return sorted(listed, key=lambda name: (len(text := str(name)), text))
 
 
 def numbered(*columns: tuple[Sequence[Hashable], Ints]) -> tuple[list[Any], list[Ints]]:
