@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 import numpy as np
+from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.io.numerals import text_above, text_below
@@ -41,6 +42,7 @@ class Between(NamedTuple):
     lower: float
     upper: float
 
+    @override
     def __str__(self) -> str:
         low, high = text_below(self.lower, 7), text_above(self.upper, 7)
         return low if low == high else f"{low} to {high}"
@@ -83,6 +85,7 @@ class Audit:
         pairs = {key: value for key, value in data.items() if isinstance(value, Between)}
         return data | {key: x.upper for key, x in pairs.items()} | {f"{key}_lower": x.lower for key, x in pairs.items()}
 
+    @override
     def __repr__(self) -> str:
         event = event_words(self.horizon)
         interval = f"99% interval {text_below(self.ci_low, 5)} to {text_above(self.ci_high, 5)}"

@@ -8,12 +8,14 @@ from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from typing_extensions import override
+
 from verishield.api.loading import load
 from verishield.errors import InputError
 from verishield.formats.cautions import ModelWarning, quietly, warn_of
+from verishield.formats.exchange.explicit import LABELS
 from verishield.formats.masks import settled
 from verishield.formats.selection import States, is_own
-from verishield.formats.table import LABELS
 from verishield.io.numerals import float_below, text_below
 from verishield.learning.columns import OF_MODELS
 from verishield.learning.log import Log, Starts, read_log
@@ -84,6 +86,7 @@ class Study:
             **self.mdp.specification.confidence_json(),
         }
 
+    @override
     def __repr__(self) -> str:
         return f"<Study of {self.log.counts.sum():,} steps: {self.mdp!r}. {self.starts_text}>"
 

@@ -9,6 +9,8 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
+from typing_extensions import override
+
 from verishield.api.comparison import HORIZON, compare
 from verishield.api.explaining import LONGEST, explain
 from verishield.api.risk import goal_curve
@@ -78,10 +80,12 @@ class Report:
         data |= {"verified": found.verdict is not None and (found.sound or found.verdict.holds)}
         return data | {"left_out": dict(found.left_out), "command": self.recipe.text}
 
+    @override
     def __str__(self) -> str:
         words = verdict_words(self.findings)
         return "\n".join([f"{words.label.upper()}: {words.headline}", *words.details])
 
+    @override
     def __repr__(self) -> str:
         return f"<Report on {self.findings.source}: {self.verdict}>"
 

@@ -5,6 +5,8 @@ import warnings
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from typing_extensions import override
+
 from verishield.errors import InputError
 from verishield.formats.exchange.catalogue import check_name, write_file
 from verishield.formats.exchange.exporting import from_model
@@ -30,6 +32,7 @@ class Saved:
         """As the command line reports it."""
         return asdict(self)
 
+    @override
     def __str__(self) -> str:
         counts = f"{self.states:,} states, {self.choices:,} choices, {self.transitions:,} transitions"
         return f"{self.path}: {counts}{', under the shield' * self.shielded}"

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from typing_extensions import override
+
 from verishield.shields.paths import Path
 
 
@@ -20,6 +22,7 @@ class Verdict:
     def __bool__(self) -> bool:
         return self.holds
 
+    @override
     def __str__(self) -> str:
         path = "" if len(self.counterexample or ()) < 2 else f"\n{self.counterexample}"
         return f"{'Holds' if self.holds else 'Does not hold'}: {self.reason}{path}"

@@ -12,6 +12,8 @@ from dataclasses import replace
 from importlib import import_module
 from typing import NoReturn
 
+from typing_extensions import override
+
 from verishield.cli import terminal
 from verishield.cli.outcome import Outcome
 from verishield.errors import INTERNAL, InputError, UndecidedError, VerishieldError
@@ -35,11 +37,13 @@ _SIGHTED = "this is for an agent that sees the state, and is no guarantee for th
 
 
 class _Parser(argparse.ArgumentParser):
+    @override
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}\nSee '{self.prog} --help'.")
 
 
 class _Version(argparse.Action):
+    @override
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
         print("verishield", import_module("importlib.metadata").version("verishield"))
         parser.exit()

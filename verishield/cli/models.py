@@ -6,6 +6,8 @@ import os
 import re
 from typing import TYPE_CHECKING
 
+from typing_extensions import override
+
 from verishield.errors import InputError
 from verishield.io.numerals import ungrouped
 from verishield.resources.deadline import TIME_LIMIT
@@ -62,6 +64,7 @@ def add_model_arguments(
 class _Once(argparse.Action):
     """argparse would keep the last of several values, and so drop a hazard in silence."""
 
+    @override
     def __call__(self, parser: argparse.ArgumentParser, options: argparse.Namespace, value: object, *_: object) -> None:
         if getattr(options, self.dest) is not None:
             how = "rules as (one) & (other)" if self.dest == "spec" else "expressions with |, and names with commas"

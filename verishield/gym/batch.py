@@ -112,7 +112,7 @@ class Batch:
 
     def hand_over(self, enforcers: Sequence[Enforcer]) -> None:
         """Give each episode to its enforcer, with the actions that were last chosen."""
-        memories = map(Memory._make, zip(*(column.tolist() for column in self.memory), strict=True))
+        memories: Any = map(Memory._make, zip(*(column.tolist() for column in self.memory), strict=True))
         counts = np.c_[self._interventions, self._violations, self._proposed, self._executed].tolist()
         for enforcer, seen, memory, own in zip(enforcers, self._shown.tolist(), memories, counts, strict=True):
             enforcer.resume(frozen(seen), memory, *own)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import iterate
+from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.gym.foresight import Observer
@@ -173,6 +174,7 @@ class ModelCopies(Copies):
 
     _known: Any = None
 
+    @override
     def _step(self, step: Callable[[Any], Batched], actions: Any) -> Batched:
         core = self.core
         if self._known is not None and not np.array_equal(core.states, self._known):
@@ -183,14 +185,17 @@ class ModelCopies(Copies):
         self._known = core.states.copy()
         return result
 
+    @override
     def _reset(self, reset: Callable[..., Any], arguments: dict[str, Any]) -> Any:
         result = super()._reset(reset, arguments)
         self._known = self.core.states.copy()
         return result
 
+    @override
     def _states(self, observations: Any) -> list[Any]:
         return self.core.states.tolist()  # type: ignore[no-any-return]
 
+    @override
     def _entered(self, observations: Any, info: dict[str, Any], renewed: Any) -> list[Any]:
         return self.core.entered.tolist()  # type: ignore[no-any-return]
 

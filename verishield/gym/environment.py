@@ -7,6 +7,7 @@ from typing import Any
 
 import gymnasium
 from gymnasium import spaces
+from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.gym.dynamics import Dynamics, Tables, drawn
@@ -42,6 +43,7 @@ class ModelEnv(gymnasium.Env[Any, Any]):
         mask: Mask = self.dynamics.masks[self._running()].astype(bool)
         return mask
 
+    @override
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """`options={"state": name}` starts in that state."""
         super().reset(seed=seed)
@@ -50,6 +52,7 @@ class ModelEnv(gymnasium.Env[Any, Any]):
             self.index = self.mdp.layout.state_index(options["state"])
         return self.dynamics.shown(self.index), self._info()
 
+    @override
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         tables = self._tables
         if not hasattr(action, "__index__") or not 0 <= index(action) < tables.actions:
@@ -73,5 +76,6 @@ class ModelEnv(gymnasium.Env[Any, Any]):
         tables: Tables = for_python(self.dynamics.tables)
         return tables
 
+    @override
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_tables"}

@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import ObservationWrapper
 from gymnasium.vector import VectorObservationWrapper
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
+from typing_extensions import override
 
 from verishield.gym.gate import Gate
 from verishield.gym.stack import is_third_party, layers
@@ -56,6 +57,7 @@ class Observer:
     def __init__(self) -> None:
         self._twins: dict[int, tuple[object, Any]] = {}
 
+    @override
     def __reduce__(self) -> tuple[Any, ...]:
         return Observer, ()
 

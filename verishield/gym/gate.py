@@ -12,6 +12,7 @@ from operator import index
 from typing import Any, NamedTuple
 
 import numpy as np
+from typing_extensions import override
 
 from verishield.gym.environment import ModelEnv
 from verishield.gym.hidden import POMDPEnv
@@ -77,6 +78,7 @@ class Gate(Checkpoint):
         self._survey(just_reset=False)
         self.report = Report(None, 0.0, False, None, self.standing)
 
+    @override
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_patch": None}
 
@@ -269,6 +271,7 @@ class _Patch:
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.handler(self.method, *arguments, **keywords)
 
+    @override
     def __reduce__(self) -> tuple[Any, ...]:
         return partial, (getattr(type(self.core), self.name), self.core)
 

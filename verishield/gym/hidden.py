@@ -6,6 +6,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.gym.environment import ModelEnv
@@ -42,6 +43,7 @@ class POMDPEnv(gymnasium.Env[Any, Any]):
         """The model's name for an observation, or None for the one that stands for nothing."""
         return observation_name(self.pomdp, observation)
 
+    @override
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[int, dict[str, Any]]:
         super().reset(seed=seed)
         self.hidden.np_random = self.np_random
@@ -50,6 +52,7 @@ class POMDPEnv(gymnasium.Env[Any, Any]):
             return sensor.observations, info
         return self._observe(sensor.first[np.argmax(self.hidden.mdp.initial == self.hidden.index)]), info
 
+    @override
     def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
         _, reward, terminated, truncated, info = self.hidden.step(action)
         seen = self._observe(self.pomdp.sensor.row.item(self.hidden.branch))

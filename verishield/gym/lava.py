@@ -5,6 +5,8 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
+from typing_extensions import override
+
 from verishield.formats.cautions import quietly
 from verishield.formats.function import from_function
 from verishield.gym.worlds import Outcome, World
@@ -39,12 +41,15 @@ class Layout(World):
         super().__init__(moving and f"this MiniGrid world has a {moving}; only walls, lava and goals are modelled")
         self.size = 4 * _ACTIONS * len(self.cells)
 
+    @override
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Layout) and self._key == other._key
 
+    @override
     def __hash__(self) -> int:
         return hash(self._key)
 
+    @override
     def model(self, cut_off: bool = True) -> MDP:
         if self.unread:
             super().model()
@@ -69,36 +74,46 @@ class Layout(World):
         return self._cell(state) == "goal"
 
     @property
+    @override
     def names(self) -> Sequence[Hashable]:
         return list(product(range(self.width), range(len(self.cells) // self.width), range(4)))
 
+    @override
     def starts(self) -> Sequence[Hashable]:
         return [self.first] * self.drawn
 
+    @override
     def start(self, state: Pose) -> Outcome:
         ends = self._cell(state) in ("lava", "goal")
         return Outcome(state, self.harm(state, 0, state, 0), self.reached(state), ends)
 
+    @override
     def outcomes(self, state: Pose, action: int) -> Sequence[Outcome]:
         return list(map(self.start, self.minigrid(state)[action]))
 
+    @override
     def harm(self, state: Pose, action: int, successor: Pose, reward: Any) -> bool | None:
         return None if self.hazards is None else self.lava(successor)
 
+    @override
     def describes(self, core: Any) -> bool:
         return self._read(core) == self._key
 
+    @override
     def governs(self, core: Any, state: Pose, action: int) -> bool:
         x, y, facing = state
         cells = (x, y), (x + _AHEAD[facing][0], y + _AHEAD[facing][1])
         return all(getattr(core.grid.get(*cell), "type", None) == self._cell((*cell, facing)) for cell in cells)
 
+    @override
     def state_of(self, core: Any, observation: Any) -> Pose:
         return int(core.agent_pos[0]), int(core.agent_pos[1]), int(core.agent_dir)
 
+    @override
     def holding(self, core: Any, state: Pose) -> tuple[object, Mapping[str, Any]]:
         return core, {"agent_pos": state[:2], "agent_dir": state[2]}
 
+    @override
     def observation(self, core: Any, state: Pose) -> Any:
         return core.gen_obs()
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
+from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.gym.copies import Batched, Copies, ModelCopies
@@ -142,12 +143,15 @@ class ListedCopies(Copies):
                 raise InputError(f"copy {i}: {answer}")
         return [answers[i][1] for i in chosen]
 
+    @override
     def report(self) -> None:
         """The copies have told already."""
 
+    @override
     def _foresee(self, number: int, state: Any, observation: Any) -> Any:
         return self._ask([number], "foresee", state, observation)[0]
 
+    @override
     def _reset(self, reset: Callable[..., Any], arguments: dict[str, Any]) -> Any:
         for copy, env in zip(self.local or (), getattr(self.core, "envs", ()), strict=False):
             copy.env = copy.gate.env = env
@@ -157,6 +161,7 @@ class ListedCopies(Copies):
         self.over = self.over & ~np.isin(np.arange(self.count), list(self.starts))
         return observations, info
 
+    @override
     def _step(self, step: Callable[[Any], Batched], actions: Any) -> Batched:
         core = self.core
         gates = {"envs": self.local} if self.local else {"step_async": partial(self._send, core.step_async)}

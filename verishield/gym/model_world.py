@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from typing_extensions import override
 
 from verishield.formats.hazards import either
 from verishield.gym.dynamics import Dynamics
@@ -39,12 +40,15 @@ class ModelWorld(World):
             self.mdp.choices,
         )
 
+    @override
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ModelWorld) and self.model() is other.model()
 
+    @override
     def __hash__(self) -> int:
         return id(self.model())
 
+    @override
     def rereading(self, model: MDP) -> Self:
         asked, own, world = model.specification, self.hazards, copy(self)
         hazards, goal = (other_meaning(model, self.mdp, role) for role in ("unsafe", "goal"))
@@ -56,16 +60,20 @@ class ModelWorld(World):
             world._goal, world.goal, world.reread = meant, asked.goal, True
         return world
 
+    @override
     def model(self, cut_off: bool = True) -> MDP | POMDP:
         return self.pomdp or self.mdp
 
     @cached_property
+    @override
     def names(self) -> Sequence[Hashable]:
         return list(map(self.name, range(self.mdp.states)))
 
+    @override
     def starts(self) -> Sequence[Hashable]:
         return self.mdp.initial.tolist()  # type: ignore[no-any-return]
 
+    @override
     def start(self, state: int) -> Outcome:
         start = Outcome(state, self.harm(state, 0, state, 0), self._is_goal(state))
         if self.pomdp is None:
@@ -74,6 +82,7 @@ class ModelWorld(World):
             return start._replace(observations=[self.pomdp.sensor.observations])
         return start._replace(observations=self._emitted(self.pomdp.sensor.first[np.argmax(self.mdp.initial == state)]))
 
+    @override
     def outcomes(self, state: int, action: int) -> Sequence[Outcome]:
         mdp, tables, found = self.mdp, self.dynamics.tables, []
         for branch in mdp.branches(tables.choice[state * tables.actions + action]):
@@ -91,34 +100,43 @@ class ModelWorld(World):
             )
         return found
 
+    @override
     def harm(self, state: int, action: int, successor: int, reward: Any) -> bool | None:
         return None if self.hazards is None else self._unsafe.item(successor)
 
+    @override
     def name(self, state: Any) -> Hashable:
         return self.dynamics.name_of(state)
 
+    @override
     def observation_name(self, observation: Any) -> Hashable:
         return (
             super().observation_name(observation) if self.pomdp is None else observation_name(self.pomdp, observation)
         )
 
+    @override
     def describes(self, core: Any) -> bool:
         return _runner(core).dynamics is self.dynamics and getattr(core, "pomdp", None) is self.pomdp
 
+    @override
     def governs(self, core: Any, state: int, action: int) -> bool:
         return self.describes(core)
 
+    @override
     def is_ready(self, core: Any, observation: Any, state: int, action: int) -> bool:
         if self.pomdp is None:
             return bool(core.index == state and core.dynamics is self.dynamics)
         return super().is_ready(core, observation, state, action)
 
+    @override
     def state_of(self, core: Any, observation: Any) -> int:
         return (core if self.pomdp is None else core.hidden).index  # type: ignore[no-any-return]
 
+    @override
     def holding(self, core: Any, state: int) -> tuple[object, Mapping[str, Any]]:
         return _runner(core), {"index": state}
 
+    @override
     def observation(self, core: Any, state: int) -> Any:
         return self.dynamics.shown(state)
 

@@ -7,6 +7,7 @@ import gymnasium
 import numpy as np
 from gymnasium.error import ResetNeeded
 from gymnasium.spaces import Discrete
+from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.theory.pomdp.instances import random_ponmdp
@@ -34,11 +35,13 @@ class PONMDPEnv(gymnasium.Env[Any, Any]):
         self._state = np.zeros(1, np.intp)
         self._step = self.model.horizon
 
+    @override
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[int, dict[str, Any]]:
         super().reset(seed=seed)
         self._state, self._step = self.model.start(1, self.np_random), 0
         return self._look()
 
+    @override
     def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
         if self._step == self.model.horizon:
             raise ResetNeeded("no episode is running; call reset()")

@@ -11,14 +11,15 @@ from typing import Any, Self
 
 import numpy as np
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
+from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.formats import function
 from verishield.formats.cautions import warn_of
 from verishield.formats.function import Walk, entries
-from verishield.formats.hazards import either
+from verishield.formats.hazards import either, require_unsafe
 from verishield.formats.masks import settled
-from verishield.formats.selection import Selector, States, describe, require_unsafe
+from verishield.formats.selection import Selector, States, describe
 from verishield.gym.worlds import Outcome, World
 from verishield.model.assembly import GOAL, TERMINAL, UNSAFE
 from verishield.model.mdp import MDP, Specification
@@ -110,18 +111,22 @@ class Table(World):
             found.append((action, probability, successor, reward, ends))
         return found
 
+    @override
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Table) or (self.stepper, self._rest) != (other.stepper, other._rest):
             return False
         return _same(self.table, other.table)
 
+    @override
     def __hash__(self) -> int:
         return hash(self._rest)
 
+    @override
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("_roles", "steps")}
 
     @property
+    @override
     def names(self) -> Sequence[Hashable]:
         return self.states
 
@@ -131,6 +136,7 @@ class Table(World):
         rows = ((state, self._entries(state, self.table[state])) for state in self.states)
         return [(state, action, successor, paid) for state, row in rows for action, _, successor, paid, _ in row]
 
+    @override
     def judged(self, selections: Mapping[str, Any]) -> Self:
         world, only = copy(self), selections.get("only_unsafe")
         if selections.get("initial") is not None:
@@ -167,6 +173,7 @@ class Table(World):
                 marks |= mark * selector.mask(role, given)
         return _Roles(dict(zip(self.states, marks.tolist(), strict=True)), tests)  # type: ignore[arg-type]
 
+    @override
     def model(self, cut_off: bool = True, initial: Any = None, limits: Limits | None = None) -> MDP:
         if self.unread:
             super().model()
@@ -201,12 +208,15 @@ class Table(World):
             marks = roles.of_step(state, action, successor, reward) if roles.tests else 0
             yield action, probability, successor, reward, marks | TERMINAL * ends
 
+    @override
     def starts(self) -> Sequence[Hashable]:
         return [] if self._initial is None else [self.states[s] for s in np.flatnonzero(self._initial).tolist()]
 
+    @override
     def start(self, state: Hashable) -> Outcome:
         return self._outcome(state, 0, 0.0, 1)
 
+    @override
     def outcomes(self, state: Hashable, action: int) -> Sequence[Outcome]:
         row = self._row(state, action)
         return [self._outcome(successor, marks, reward, p) for _, p, successor, reward, marks in row if p != 0]
@@ -216,6 +226,7 @@ class Table(World):
         unsafe = None if self.hazards is None else marks & UNSAFE > 0
         return Outcome(state, unsafe, marks & GOAL > 0, marks & TERMINAL > 0, reward, probability)
 
+    @override
     def harm(self, state: Hashable, action: int, successor: Hashable, reward: Any) -> bool | None:
         if self.hazards is None or state is None or successor is None:
             return None
@@ -223,6 +234,7 @@ class Table(World):
         marks = roles.of_state[successor] | UNSAFE * bool(self._live and self._live(successor))
         return (marks | roles.of_step(state, action, successor, reward) if roles.tests else marks) & UNSAFE > 0
 
+    @override
     def describes(self, core: Any) -> bool:
         if self._edited or not has_table(core) or _besides_table(core) != self._rest:
             return False
@@ -231,6 +243,7 @@ class Table(World):
         self._identity = id(core.P)
         return _same(core.P, self.table)
 
+    @override
     def governs(self, core: Any, state: Hashable, action: int) -> bool:
         if self._rest[1] is not None and not self._has_its_cells(core, state, action):
             return False
@@ -243,6 +256,7 @@ class Table(World):
         self._edited = True
         return False
 
+    @override
     def is_ready(self, core: Any, observation: Any, state: Hashable, action: int) -> bool:
         if self.stepper is not None and state is not None:  # Gymnasium's own steps are so quick that a call is felt
             ready = core.s == state and core.P[state][action] == self.table[state][action]
@@ -257,6 +271,7 @@ class Table(World):
             return bool(now.tobytes() == cells)
         return all(now.flat[outcome[1]] == cells[outcome[1] : outcome[1] + 1] for outcome in self.table[state][action])
 
+    @override
     def entered(self, core: Any, observation: Any) -> Hashable:
         if self.stepper is None:
             held = {name: key for name in ("s", "state") if (key := self.known(vars(core).get(name))) is not None}
@@ -265,6 +280,7 @@ class Table(World):
             return state
         return self.state_of(core, observation)
 
+    @override
     def state_of(self, core: Any, observation: Any) -> Hashable:
         """If an attribute and the observation name two states, either could be the wrong one."""
         shown = self.known(observation) if self.shows_state and self.stepper is None else None
@@ -273,6 +289,7 @@ class Table(World):
         held = self.known(getattr(core, self._holder, None))
         return held if shown is None or shown == held else None
 
+    @override
     def known(self, value: Any) -> Hashable:
         if type(value) is int:
             return value if value in self._known else None
@@ -283,9 +300,11 @@ class Table(World):
         except TypeError:
             return None
 
+    @override
     def holding(self, core: Any, state: Hashable) -> tuple[object, Mapping[str, Any]]:
         return super().holding(core, state) if self._holder is None else (core, {self._holder: state})
 
+    @override
     def observation(self, core: Any, state: Hashable) -> Any:
         return state if self.shows_state else super().observation(core, state)
 

@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
+from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.gym.dynamics import Dynamics
@@ -63,6 +64,7 @@ class ModelVectorEnv(VectorEnv):
         masks: Mask = self.dynamics.masks.take(self.states, axis=0).view(bool)
         return masks
 
+    @override
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """`options={"reset_mask": mask}` resets only some copies."""
         super().reset(seed=seed)
@@ -72,6 +74,7 @@ class ModelVectorEnv(VectorEnv):
         self._restart(mask)
         return self._observations(), self._info(mask)
 
+    @override
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         tables, actions, waiting = self.dynamics.tables, np.asarray(actions), self._over
         if actions.shape != waiting.shape or actions.dtype.kind not in "iu":

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorWrapper
 from gymnasium.vector.utils import batch_space, iterate
+from typing_extensions import override
 
 from verishield.errors import InputError, MismatchError
 from verishield.gym.batch import Batch, Columns, Plan
@@ -114,6 +115,7 @@ class VectorShieldWrapper(VectorWrapper):
             return self._batch.masks.copy()
         return np.array([enforcer.offer.mask for enforcer in self._enforcers], bool)
 
+    @override
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """One seed s stands for s, s + 1 and so on, as in Gymnasium."""
         copies, mask, world = self._copies, reset_mask(options, self.num_envs), self._copies.worlds[0]
@@ -135,6 +137,7 @@ class VectorShieldWrapper(VectorWrapper):
             self._gather(observations)
         return self._shown(observations), self._info(info, told, {})
 
+    @override
     def step(self, actions: Any) -> Batched:
         """Take each action if it is allowed, and otherwise its replacement."""
         copies, batch = self._copies, self._batch

@@ -6,6 +6,7 @@ from typing import Any
 
 import gymnasium
 from gymnasium.utils import RecordConstructorArgs
+from typing_extensions import override
 
 from verishield.gym.enforcer import Enforcer
 from verishield.gym.foresight import Observer, through_reader
@@ -113,6 +114,7 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         mask: Mask = self._enforcer.offer.mask.astype(bool)
         return mask
 
+    @override
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """A seed also restarts the shield's random numbers, in a stream that is independent of the environment's."""
         enforcer, gate = self._enforcer, self._gate
@@ -132,6 +134,7 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         enforcer.replays = self._bare and enforcer.tracker.guaranteed and enforcer.is_routine()
         return self._shown(observation) if self._extras else observation, info
 
+    @override
     def step(self, action: Any) -> Transition:
         """Take this action if it is allowed, and otherwise its replacement."""
         enforcer = self._enforcer

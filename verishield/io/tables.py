@@ -3,11 +3,11 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
-from itertools import islice
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 from unicodedata import normalize
@@ -16,22 +16,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verishield.errors import InputError
+from verishield.io import delimited
 from verishield.io.headings import Wanted
 from verishield.io.numerals import parse_number, ungrouped
-from verishield.native import cells
-from verishield.native.words import Lexicon
 from verishield.resources import progress
 from verishield.resources.files import StrPath, replacing
 from verishield.resources.limits import Limits
 
 T = TypeVar("T")
 
-SEPARATORS = ",;\t|"
-HEADER_LINES = 50
-"""The header must be among this many lines from the top."""
+LARGE = 2_000_000
+"""From this many bytes of CSV on, pyarrow saves more time than importing it takes."""
 
-_CELLS = 1 << 17
-_LINE = re.compile(rb"([^\r\n]*+)(?:\r\n?|\n|\Z)")
+_BLOCK = 1 << 16
 _FORMULA = re.compile(r"'*(?:[=+@\t\r]|-(?![0-9]+$))")
 _FLAGS = dict.fromkeys(["true", "t", "yes", "y", "x"], True) | dict.fromkeys(["", "false", "f", "no", "n"], False)
 
@@ -82,15 +79,15 @@ class Table:
         """The distinct values of a column that may have no empty cell."""
         return self.parse(name, _filled)
 
-    def numbers(self, name: str, empty: Fraction | None = None) -> list[Fraction]:
-        """The exact number for each distinct value of a column. An empty cell is `empty`, if that is given."""
-        return [self.number(name, code, empty) for code in range(len(self.columns[name].values))]
+    def coded(self, name: str) -> tuple[list[str], NDArray[np.int32]]:
+        """`names`, and each row's index in them."""
+        return self.names(name), self.columns[name].codes
 
     def number(self, name: str, code: int, empty: Fraction | None = None) -> Fraction:
-        """One of `numbers`."""
+        """The exact number for one distinct value of a column. An empty cell is `empty`, if that is given."""
         text = self.columns[name].values[code]
         try:
-            return _number(text) if text or empty is None else empty
+            return cell_number(text) if text or empty is None else empty
         except ValueError as error:
             raise self._error(name, code, error) from None
 
@@ -120,28 +117,43 @@ def read_table(
         return reader(str(path), Wanted(required, optional, prefix, harmless), limits or Limits())
     except OSError as error:
         raise InputError(f"{path}: cannot read: {error.strerror}") from error
-    except UnicodeDecodeError:
+    except UnicodeError:
         raise InputError(f"{path}: this is not UTF-8 text; save it as 'CSV UTF-8'") from None
 
 
 def write_table(path: StrPath, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write a table atomically. In CSV, text that a spreadsheet would run gets a leading `'`, which reading removes."""
     if is_parquet(path):
-        from verishield.io.parquet import write_columns
-
         columns = list(zip(*rows, strict=True)) or [()] * len(header)
         write_columns(path, dict(zip(header, map(list, columns), strict=True)))
     else:
-        write_guarded(path, header, ([guarded(c) if isinstance(c, str) else c for c in row] for row in rows))
+        _write_csv(path, header, ([_escaped(c) if isinstance(c, str) else c for c in row] for row in rows))
 
 
-def guarded(text: str) -> str:
-    """Text as a CSV cell holds it, so that it is no formula."""
+def write_columns(path: StrPath, columns: Mapping[str, Any]) -> None:
+    """As `write_table`. A column is an array of numbers, or the pair of codes and the values that they index."""
+    if is_parquet(path):
+        from verishield.io import parquet
+
+        return parquet.write_columns(path, columns)
+    cells = map(chain.from_iterable, map(_blocks, columns.values()))
+    return _write_csv(path, list(columns), zip(*cells, strict=True))
+
+
+def _blocks(column: Any) -> Iterator[list[object]]:
+    """The cells of a column, a few at a time. Booleans become 0 and 1."""
+    coded = isinstance(column, tuple)
+    codes, texts = (column[0], np.array(list(map(_escaped, column[1])), object)) if coded else (column, column)
+    for block in np.split(codes, range(_BLOCK, len(codes), _BLOCK)):
+        yield (texts[block] if coded else block.view(np.uint8) if block.dtype == bool else block).tolist()
+
+
+def _escaped(text: str) -> str:
+    """Text as a CSV cell holds it, so that a spreadsheet does not run it as a formula."""
     return f"'{text}" if _FORMULA.match(text) else text
 
 
-def write_guarded(path: StrPath, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Write CSV rows whose text is `guarded` already."""
+def _write_csv(path: StrPath, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     with replacing(path) as stream:
         text = io.TextIOWrapper(stream, encoding="utf-8", newline="")
         writer = csv.writer(text, delimiter="\t" if str(path).lower().endswith(".tsv") else ",", lineterminator="\n")
@@ -151,12 +163,30 @@ def write_guarded(path: StrPath, header: Sequence[str], rows: Iterable[Sequence[
 
 
 def _read_csv(path: str, asked: Wanted, limits: Limits) -> Table:
-    limits.check_memory(path, 2 * Path(path).stat().st_size)
-    text = Path(path).read_bytes()
-    line, at, separator, header = _find_header(path, text, asked)
-    wanted, ignored = asked.positions(f"{path}:{line}", header)
-    table = Table(path, separator, line, {}, np.zeros(0, np.int32), ignored)
-    return _read_rows(table, text, at, len(header), wanted, limits)
+    size, rows = Path(path).stat().st_size, None
+    limits.check_memory(path, 2 * size)
+
+    def account(done: int, distinct: int) -> None:
+        limits.check_memory(f"{path}: {done:,} rows", size + 12 * len(wanted) * done + 300 * distinct)
+        progress.report("Reading rows", done)
+
+    with delimited.opened(path) as text:
+        header = delimited.read_header(text, asked)
+        wanted, ignored = asked.positions(f"{path}:{header.line}", header.headings)
+        if size >= LARGE:
+            from verishield.io import regular
+
+            start = text.tell()
+            rows = regular.read_rows(text, header, list(wanted.values()), account)
+            text.seek(start)
+        lines, cells = rows or delimited.read_rows(text, header, list(wanted.values()), account)
+    columns = {name: _merged(codes, _unescaped(texts)) for name, (codes, texts) in zip(wanted, cells, strict=True)}
+    return Table(path, header.separator, header.line, columns, lines, ignored)
+
+
+def _unescaped(cells: list[str]) -> list[str]:
+    """Cells without the spaces around them, or the `'` that escapes a formula."""
+    return [text[1:] if text[:1] == "'" and _FORMULA.match(text) else text for text in map(str.strip, cells)]
 
 
 def _read_parquet(path: str, asked: Wanted, limits: Limits) -> Table:
@@ -181,55 +211,6 @@ def _in_order(column: Column, rows: NDArray[np.bool_]) -> Column:
     return _merged(first[codes], [column.values[i].strip() for i in used.tolist()])
 
 
-def _find_header(path: str, text: bytes, asked: Wanted) -> tuple[int, int, str, list[str]]:
-    """The first line that names every required column under some separator, and where the next line begins."""
-    fewest = list(asked.required)
-    for line, match in enumerate(islice(_LINE.finditer(text), HEADER_LINES), 1):
-        content = match[1].decode("utf-8-sig")[: csv.field_size_limit()]
-        for separator in SEPARATORS:
-            header = next(csv.reader([content], delimiter=separator, skipinitialspace=True), [])
-            if not (missing := asked.missing(header)):
-                while not header[-1].strip():
-                    header.pop()
-                return line, match.end(), separator, header
-            fewest = min(fewest, missing, key=len)
-    raise asked.lacking(path, fewest)
-
-
-def _read_rows(table: Table, text: bytes, at: int, width: int, wanted: Mapping[str, int], limits: Limits) -> Table:
-    """The table with its rows, which begin at `at`. Short ones are padded, and empty ones left out."""
-    data, room = np.frombuffer(text, np.uint8), min(_CELLS // len(wanted) + 1, len(text))
-    place, cursor = np.full(width, -1), np.array([at, table.header_line + 1, 0])
-    place[list(wanted.values())] = room * np.arange(len(wanted))
-    (begin, end), lines = np.empty((2, len(wanted), room), np.int64), np.empty(room, np.int32)
-    lexicons, codes, records = [Lexicon(text) for _ in wanted], [bytearray() for _ in wanted], bytearray()
-    while (left := len(text) - int(cursor[cells.AT])) > 0:
-        rows = cells.split_rows.sized(left)(
-            data, len(text), ord(table.separator), width, place, room, cursor, begin.ravel(), end.ravel(), lines
-        )
-        if fault := int(cursor[cells.FAULT]):
-            causes = {
-                cells.OVERLONG: f"more cells than the header's {width}; quote a cell that holds {table.separator!r}",
-                cells.OPEN_QUOTE: "the file ends inside a cell; is a quote left open?",
-                cells.AFTER_QUOTE: "there is text after a closing quote; is a quote left open?",
-            }
-            raise InputError(f"{table.path}:{cursor[cells.LINE]}: {causes[fault]}")
-        for column, lexicon in enumerate(lexicons):
-            codes[column] += lexicon.codes(begin[column, :rows], end[column, :rows]).data
-        records += lines[:rows].data
-        done, distinct = len(records) // 4, sum(lexicon.count for lexicon in lexicons)
-        limits.check_memory(f"{table.path}: {done:,} rows", len(text) + 12 * len(wanted) * done + 300 * distinct)
-        progress.report("Reading rows", done)
-    columns = {name: _merged(np.frombuffer(codes.pop(0), np.int32), _texts(lexicons.pop(0))) for name in wanted}
-    return replace(table, columns=columns, records=np.frombuffer(records, np.int32))
-
-
-def _texts(lexicon: Lexicon) -> list[str]:
-    """Cells without their quotes, the spaces around them, or the `'` that guards a formula."""
-    texts = [(t[1:-1].replace('""', '"') if t[:1] == '"' else t).strip() for t in lexicon.words()]
-    return [text[1:] if text[:1] == "'" and _FORMULA.match(text) else text for text in texts]
-
-
 def _merged(codes: NDArray[np.int32], texts: list[str]) -> Column:
     """An accent is the same whether it is part of its letter or, as macOS may save it, follows it."""
     if not all(map(str.isascii, texts)):
@@ -247,7 +228,8 @@ def _filled(text: str) -> str:
     return text
 
 
-def _number(text: str) -> Fraction:
+def cell_number(text: str) -> Fraction:
+    """The exact number in a cell, which may have a decimal comma."""
     text = ungrouped(_filled(text), ",")
     return parse_number(text.replace(",", ".") if text.count(",") == 1 and "." not in text else text)
 
@@ -256,6 +238,6 @@ def _flag(text: str) -> bool:
     if text.casefold() in _FLAGS:
         return _FLAGS[text.casefold()]
     with suppress(ValueError):
-        if (number := _number(text)) in (0, 1):
+        if (number := cell_number(text)) in (0, 1):
             return bool(number)
     raise ValueError(f"{text!r} is neither yes nor no; write 1 or 0, true or false")

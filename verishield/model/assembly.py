@@ -9,17 +9,18 @@ from typing import Any
 import numpy as np
 
 from verishield.errors import InputError
-from verishield.model.arrays import Floats, Ints, Mask, code_type, owners, row_any, row_sums, starts
+from verishield.model.arrays import Floats, Ints, Mask, code_type, marked, owners, row_any, row_sums, starts
 from verishield.model.intervals import as_weights, checked_highs, exact_sums, middle
 from verishield.model.layout import Layout
 from verishield.model.mdp import MDP, ROW_TOLERANCE, Specification
 from verishield.model.names import HIDDEN_END, HIDDEN_GOAL, HIDDEN_UNSAFE, STAY, Listed, Names, Numbered
-from verishield.model.rationals import Rationals
+from verishield.model.rationals import ONE, Rationals
 from verishield.model.uncertainty import Uncertainty
 from verishield.resources.limits import Limits
 
 UNSAFE, GOAL, TERMINAL = 1, 2, 4
 """Marks on a state or a transition, which add up."""
+MARKS = {"unsafe": UNSAFE, "goal": GOAL, "terminal": TERMINAL}
 PRESUMED = 8
 """Goes with UNSAFE on a transition that the source does not have, and that stands for what the source leaves open."""
 
@@ -36,6 +37,11 @@ class Rows:
     weight: Ints
     marks: Ints
     origin: Ints
+
+    @classmethod
+    def listed(cls, source: Ints, action: Ints, target: Ints, weight: Ints, marks: Ints) -> "Rows":
+        """Rows in their source's order."""
+        return cls(source, action, target, weight, np.asarray(marks, np.uint8), np.arange(len(source), dtype=np.int32))
 
     def __getitem__(self, index: Any) -> "Rows":
         return Rows(*(column[index] for column in vars(self).values()))
@@ -98,8 +104,7 @@ def assemble(listing: Listing, limits: Limits) -> MDP:
     rows = _checked(listing)
     marks = np.r_[listing.marks, list(_HIDDEN.values())].astype(np.uint8)
     marks[(marks & UNSAFE) > 0] = UNSAFE | TERMINAL
-    offers = np.zeros(len(marks), bool)
-    offers[rows.source] = True
+    offers = marked(rows.source, len(marks))
     marks[~offers & (marks > 0)] |= TERMINAL
     starting = np.r_[listing.initial > 0, [False] * len(_HIDDEN)]
     going = _routed(rows.where(marks[rows.source] & TERMINAL == 0), marks, offers, starting)
@@ -110,7 +115,7 @@ def assemble(listing: Listing, limits: Limits) -> MDP:
     kept[-len(_HIDDEN) :] = False
     kept[going.target] = True
     lookalikes = _lookalikes(listing, rows, kept) if kept[len(listing.names)] else None
-    weights = listing.weights.followed_by(Rationals.of([Fraction(1)]))
+    weights = listing.weights.followed_by(ONE)
     actions = tuple(dict.fromkeys([*listing.actions, STAY]))  # a model that was written out has STAY already
     loops = _self_loops(rows, marks, offers, kept, stay=actions.index(STAY), one=len(weights) - 1)
     rows = Rows(*map(np.concatenate, zip(vars(going).values(), vars(loops).values(), strict=True)))
@@ -125,10 +130,10 @@ def _lookalikes(listing: Listing, rows: Rows, kept: Mask) -> dict[tuple[int, int
     """From rows that are in order, and not yet routed."""
     start, number = rows.runs(rows.target), np.cumsum(kept) - 1
     twinned = row_any(start, rows.marks & UNSAFE == 0)[owners(start)] & kept[rows.source] & kept[rows.target]
-    falls = rows.where(twinned & (rows.marks & (UNSAFE | PRESUMED) == UNSAFE))
-    paid = np.zeros(len(falls.origin)) if listing.reward is None else listing.reward[falls.origin]
+    hazards = rows.where(twinned & (rows.marks & (UNSAFE | PRESUMED) == UNSAFE))
+    paid = np.zeros(len(hazards.origin)) if listing.reward is None else listing.reward[hazards.origin]
     found: dict[tuple[int, int, int], tuple[float, ...]] = {}
-    steps = zip(number[falls.source].tolist(), falls.action.tolist(), number[falls.target].tolist(), strict=True)
+    steps = zip(number[hazards.source].tolist(), hazards.action.tolist(), number[hazards.target].tolist(), strict=True)
     for step, reward in zip(steps, paid.tolist(), strict=True):
         found[step] = *found.get(step, ()), reward
     return found
@@ -185,25 +190,25 @@ def _routed(rows: Rows, marks: Ints, offers: Mask, starting: Mask) -> Rows:
     if not rows.marks.any():
         return rows
     hidden_unsafe, hidden_goal, hidden_end = range(len(marks) - len(_HIDDEN), len(marks))
-    doomed = marks[rows.target] & UNSAFE > 0
-    falls = (rows.marks & UNSAFE > 0) & ~doomed
-    scores = ~doomed & ~falls & ((rows.marks | marks[rows.target]) & GOAL > 0)
-    ends = ~doomed & ~falls & ((rows.marks & TERMINAL > 0) | (scores & ~offers[rows.target]))
+    into_unsafe = marks[rows.target] & UNSAFE > 0
+    hazards = (rows.marks & UNSAFE > 0) & ~into_unsafe
+    at_goal = ~into_unsafe & ~hazards & ((rows.marks | marks[rows.target]) & GOAL > 0)
+    ends = ~into_unsafe & ~hazards & ((rows.marks & TERMINAL > 0) | (at_goal & ~offers[rows.target]))
 
     def entered(by: Mask) -> Mask:
-        return np.bincount(rows.target[by], minlength=len(marks)) > 0
+        return marked(rows.target[by], len(marks))
 
     # A state is left as it is if the episode can be in it and go on, unless it was reached by ending and loops.
     leaving = rows.source != rows.target
-    goes_on = (starting | entered(~falls & ~ends & leaving)) & (marks & TERMINAL == 0)
+    goes_on = (starting | entered(~hazards & ~ends & leaving)) & (marks & TERMINAL == 0)
     marks[entered(ends & leaving) & ~goes_on] |= TERMINAL
-    marks[entered(scores & leaving) & ~starting & ~entered(~falls & ~scores & leaving)] |= GOAL
+    marks[entered(at_goal & leaving) & ~starting & ~entered(~hazards & ~at_goal & leaving)] |= GOAL
     after = marks[rows.target]
-    scores &= after & GOAL == 0
-    elsewhere = ends & ((after & TERMINAL == 0) | scores)
-    target = np.where(elsewhere, np.where(scores | (after & GOAL > 0), hidden_goal, hidden_end), rows.target)
-    target[falls] = hidden_unsafe
-    routed = replace(rows, target=target.astype(np.int32), marks=((scores & ~ends) * GOAL).astype(np.uint8))
+    at_goal &= after & GOAL == 0
+    elsewhere = ends & ((after & TERMINAL == 0) | at_goal)
+    target = np.where(elsewhere, np.where(at_goal | (after & GOAL > 0), hidden_goal, hidden_end), rows.target)
+    target[hazards] = hidden_unsafe
+    routed = replace(rows, target=target.astype(np.int32), marks=((at_goal & ~ends) * GOAL).astype(np.uint8))
     return routed.where(marks[rows.source] & TERMINAL == 0)
 
 
@@ -212,8 +217,8 @@ def _check_cut_rows(listing: Listing, rows: Rows, marks: Ints, going: Rows, star
 
     That is moot if only unsafe transitions enter the state, since none of those that are `going` then does.
     """
-    marked = np.flatnonzero(rows.marks & (UNSAFE | PRESUMED) == UNSAFE)
-    cut = marked[marks[rows.source[marked]] & (UNSAFE | TERMINAL) == TERMINAL]
+    hazards = np.flatnonzero(rows.marks & (UNSAFE | PRESUMED) == UNSAFE)
+    cut = hazards[marks[rows.source[hazards]] & (UNSAFE | TERMINAL) == TERMINAL]
     if len(cut) and len(lost := cut[starting[rows.source[cut]] | np.isin(rows.source[cut], going.target)]):
         name = listing.names[rows.source[lost[0]]]
         cause = (

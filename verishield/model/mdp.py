@@ -8,6 +8,7 @@ from operator import mul
 from typing import Any, NamedTuple
 
 import numpy as np
+from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.io.numerals import text_above
@@ -81,6 +82,7 @@ class Specification:
         """The key `confidence`, if the model was learned."""
         return {} if self.confidence is None else {"confidence": float(self.confidence)}
 
+    @override
     def __str__(self) -> str:
         constants = ",".join(f"{name}={value}" for name, value in self.constants.items())
         return f"{self.source}{f' with {constants}' if constants else ''} (unsafe: {self.unsafe})"
@@ -181,6 +183,7 @@ class MDP:
         """The size of the model."""
         return {"states": self.listed().states, "choices": self.choices, "transitions": self.transitions}
 
+    @override
     def __repr__(self) -> str:
         counts = ", ".join(f"{n:,} {what}" for what, n in self.counts().items())
         return f"<MDP {self.specification.source}: {counts}{self.specification.caveat}>"

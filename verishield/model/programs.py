@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
+from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.model.arrays import Mask
@@ -73,6 +74,7 @@ class ProgramMDP(MDP):
         return mdp
 
     @property
+    @override
     def is_listed(self) -> bool:
         """Whether the arrays exist."""
         return "target" in vars(self)
@@ -83,6 +85,7 @@ class ProgramMDP(MDP):
             vars(self).update(vars(listed) | vars(self))
         return self.is_listed
 
+    @override
     def listed(self) -> MDP:
         self.list_states()
         return self
@@ -106,10 +109,12 @@ class ProgramMDP(MDP):
             """The field's default would otherwise stand in for it until the model is listed."""
             return None if self.specification.goal is None else self.__getattr__("goal")
 
+    @override
     def __repr__(self) -> str:
         return super().__repr__() if self.is_listed else f"<MDP {self.specification.source}: not listed>"
 
     @property
+    @override
     def warnings(self) -> list[str]:
         """Until the model is listed, only an unsafe set that is empty within the variables' ranges is noticed."""
         if self.is_listed or self.specification.unsafe is None:
@@ -128,6 +133,7 @@ class ProgramMDP(MDP):
         return []
 
     @property
+    @override
     def initial_states(self) -> list[Hashable]:
         from verishield.model.symbolic import valuation
 
@@ -137,9 +143,11 @@ class ProgramMDP(MDP):
                 return [valuation(model.variables, state) for state in states]
         return super().initial_states
 
+    @override
     def actions(self, state: object) -> tuple[Hashable, ...]:
         return super().actions(state) if self.is_listed else tuple(self._choices(state))
 
+    @override
     def successors(self, state: object, action: object) -> dict[Hashable, Fraction]:
         if self.is_listed:
             return super().successors(state, action)

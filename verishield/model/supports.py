@@ -3,16 +3,16 @@
 import re
 from collections.abc import Hashable
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
+from typing_extensions import override
 
 from verishield.model.arrays import Ints
 from verishield.model.layout import Layout
 from verishield.model.mdp import MDP, Graph, Specification
-from verishield.model.names import HIDDEN_END, STAY, Names, some
-from verishield.model.rationals import Rationals
+from verishield.model.names import HIDDEN_END, STAY, Names, in_order, some
+from verishield.model.rationals import ONE
 from verishield.native.kernel import Buffer
 
 LOST, ENDED, START, FIRST = range(4)
@@ -86,7 +86,7 @@ class Supports(NamedTuple):
             self.branch_start,
             self.target,
             np.zeros(len(self.target), np.uint8),
-            Rationals.of([Fraction(1)]),
+            ONE,
             unsafe=np.arange(self.nodes) == LOST,
             initial=np.array([START], np.int32),
             initial_distribution=np.ones(1),
@@ -106,8 +106,9 @@ class Support(frozenset[Hashable]):
 
     def in_order(self) -> list[Hashable]:
         """By their texts, shortest first, so that numbers rise."""
-        return sorted(self, key=_text_order)
+        return in_order(self)
 
+    @override
     def __str__(self) -> str:
         return "{" + some(self.in_order()) + "}"
 
@@ -115,10 +116,6 @@ class Support(frozenset[Hashable]):
 def support_of(text: str) -> Support:
     """A support from how it is printed: states between commas, with or without braces."""
     return Support(name.strip() for name in re.findall(r"(?:\([^()]*\)|[^,(){}])+", text) if name.strip())
-
-
-def _text_order(name: Hashable) -> tuple[int, str]:
-    return len(str(name)), str(name)
 
 
 def node_name(supports: Supports, states: Names, node: int) -> Hashable:
@@ -133,11 +130,14 @@ class _NodeNames(Names):
     supports: Supports
     states: Names
 
+    @override
     def __getitem__(self, index: int) -> Hashable:
         return node_name(self.supports, self.states, index)
 
+    @override
     def find(self, name: object) -> int | None:
         return next((node for node in range(self.supports.nodes) if self[node] == name), None)
 
+    @override
     def stored(self) -> tuple[dict[str, Any], Ints]:
         return {"kind": "supports"}, np.r_[self.supports.member_start, self.supports.member]

@@ -8,9 +8,10 @@ from operator import mul
 from typing import NamedTuple
 
 import numpy as np
+from typing_extensions import override
 
 from verishield.model.arrays import Floats, Ints, Mask, owners, row_sums
-from verishield.model.rationals import Rationals
+from verishield.model.rationals import ONE, Rationals
 from verishield.native.kernel import NEVER, Buffer
 
 
@@ -95,7 +96,7 @@ class Uncertainty:
         """For these branches. The number after the last stands for a branch of probability 1."""
         one = np.full((len(self.modes), 1), len(self.values), np.int32)
         low, high = (np.hstack([side, one]).take(branches, axis=1) for side in (self.low, self.high))
-        return replace(self, low=low, high=high, values=self.values.followed_by(Rationals.of([Fraction(1)])))
+        return replace(self, low=low, high=high, values=self.values.followed_by(ONE))
 
     def after(self, weight: Ints, weights: Rationals) -> "Uncertainty":
         """With branches of these known weights put before the others."""
@@ -137,6 +138,7 @@ class Uncertainty:
         corners = (self.corner(mode, branches, values) for mode in range(len(self.modes)))
         return max((sum(map(mul, chances, values), Fraction()), chances) for chances in corners)
 
+    @override
     def __str__(self) -> str:
         intervals = "every choice of probabilities within the intervals"
         switching = f"every switching among the {len(self.modes)} modes"

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
+from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.model.arrays import Ints
@@ -95,6 +96,7 @@ class Numpy(Library):
     def __init__(self) -> None:
         super().__init__(np, None, True)
 
+    @override
     def __reduce__(self) -> tuple[Any, ...]:
         return Numpy, ()
 
@@ -112,6 +114,7 @@ class Libraries(dict[Any, Library]):
             key = xp, None if traced else compat.device(array), not traced or xp.result_type(int) == xp.int64
         return self.get(key) or self.setdefault(key, Library(*key))
 
+    @override
     def __reduce__(self) -> tuple[Any, ...]:
         return Libraries, ()
 

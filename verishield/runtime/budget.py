@@ -71,6 +71,7 @@ class Budget(AutomatonController):
         book: Ledger = for_python(self.ledger)
         return book
 
+    @override
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "book"}
 

@@ -303,6 +303,7 @@ class Shield(Certified):
         data |= {"verified": self.verified, "unsafe": self.origin.specification.unsafe}
         return data | {"guarantee": self.guarantee.to_json() if self.verified else None}
 
+    @override
     def __getstate__(self) -> dict[str, Any]:
         """What is worked out on demand is left out, so that the checker sees all that a copy runs on."""
         return {name: value for name, value in vars(self).items() if name in self.__dataclass_fields__}

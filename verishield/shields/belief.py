@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
+from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.model.arrays import Ints, Mask, row_any
@@ -62,29 +63,36 @@ class BeliefShield(Shield):
         return self.model
 
     @property
+    @override
     def mdp(self) -> MDP:
         raise self.pomdp.refusal()
 
     @property
+    @override
     def subject(self) -> POMDP | None:
         return self.model
 
     @property
+    @override
     def observed(self) -> MDP:
         return self.pomdp.fully_observed
 
     @property
+    @override
     def monitor(self) -> None:
         """The state of a rule's monitor is hidden too, and is tracked within the support."""
 
     @property
+    @override
     def has_memory(self) -> bool:
         return True
 
     @cached_property
+    @override
     def action_names(self) -> tuple[Hashable, ...]:
         return action_names(self.origin.layout)
 
+    @override
     def compile(self, actions: Sequence[Hashable] | None, numbered: bool | None) -> "Controller":
         from verishield.runtime.table import Table
         from verishield.shields.automata import over_supports
@@ -97,9 +105,11 @@ class BeliefShield(Shield):
         table.memories = supports.nodes
         return table
 
+    @override
     def read_state(self, text: str) -> Support:
         return support_of(text)
 
+    @override
     def on(self, mdp: MDP | POMDP, place: str = "the shield") -> Self:
         if mdp is self.model:
             return self
@@ -137,6 +147,7 @@ class BeliefShield(Shield):
         return int(np.count_nonzero(held))
 
     @property
+    @override
     def initial_winning(self) -> bool:
         """Whether every first observation leads to a winning support."""
         return bool(self.winning[START])
@@ -145,11 +156,13 @@ class BeliefShield(Shield):
         """The winning supports."""
         return [self.name(node) for node in (FIRST + np.flatnonzero(self.winning[FIRST:])).tolist()]
 
+    @override
     def allowed(self, state: object) -> tuple[Hashable, ...]:
         """The actions for a support, given as a set of states. There are none if it loses, or cannot be met."""
         node = self._find(state)
         return () if node is None else self.allowed_at(node)
 
+    @override
     def actions(self, state: object) -> tuple[Hashable, ...]:
         """The actions that all the states of a support offer, allowed or not."""
         return tuple(self.origin.layout.actions[action] for action in self.choices(self._explored(state)))
@@ -158,6 +171,7 @@ class BeliefShield(Shield):
         """Begin to follow an episode. If the model observes nothing before the first action, this is not read."""
         return Belief(self, observation)
 
+    @override
     def why(self, state: object, action: object = None) -> Path | None:
         """A path to failure that begins with a blocked action or in a losing support; None if there is none.
 
@@ -166,6 +180,7 @@ class BeliefShield(Shield):
         node = self._explored(state)
         return self._failure(node, None if action is None else self.choice(node, action))
 
+    @override
     def why_not_initial(self, longest: int | None = None) -> Path | None:
         """The path to failure from the start, if there is one."""
         return self._failure(START, None)
@@ -244,9 +259,11 @@ class BeliefShield(Shield):
         ways = (failure(mdp, self.seeing_rank, state, mdp.layout.choice_index(state, action)) for state in members)
         return _SupportPath([*steps, *next(filter(None, ways), ())[1:]])
 
+    @override
     def _terms(self) -> dict[str, Any]:
         return {"sees": "every action and observation, from which it works out the states that are possible"}
 
+    @override
     def stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
         names, words = self.observations.stored()
         header = {"kind": "belief", "engine": self.engine, "observations": names, "sees_start": self.sees_start}
@@ -278,6 +295,7 @@ class BeliefShield(Shield):
             engine=str(header["engine"]),
         )
 
+    @override
     def to_json(self) -> dict[str, Any]:
         data = {**self.pomdp.counts(), **self._json(), "supports": self.support_count}
         data |= {"winning_supports": self.winning_supports, "winning_states": self.winning_states}
@@ -286,25 +304,31 @@ class BeliefShield(Shield):
             return data
         return data | {"goal_reachable": self.goal_reachable, "best_goal": None if self.goal_reachable else 0.0}
 
+    @override
     def first_masks(self) -> FirstMasks:
         game = self.supports.game(self.origin.specification, self.origin.layout)
         return FirstMasks(game, self.permitted, "support", FIRST)
 
+    @override
     def describe(self) -> list[str]:
         return ["A sure shield on belief supports. A support is the set of states that the history leaves possible."]
 
+    @override
     def summary(self) -> list[str]:
         return [f"Belief supports: {self.support_count:,} explored, of which {self.winning_supports:,} are winning."]
 
+    @override
     def goal_words(self) -> list[str]:
         reachable = self.goal_reachable
         return [] if reachable is None else ["The goal can be reached under the shield." if reachable else CUT_OFF]
 
+    @override
     def _extent(self) -> list[str]:
         return [f"{self.winning_supports:,} of {self.support_count:,} supports winning"]
 
 
 class _SupportPath(Path):
+    @override
     def to_json(self) -> list[dict[str, object]]:
         """A support is the list of all its states."""
         listed = (tuple(state.in_order()) if isinstance(state, Support) else state for state, _ in self)

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.io.numerals import float_below, text_above, text_below
@@ -59,6 +60,7 @@ class BudgetShield(ListedShield):
     best_goal_possible: float | None = None
     """The best that any policy of this risk attains. With uncertainty it is not worked out."""
 
+    @override
     def _on(self, mdp: MDP, place: str) -> Self:
         bounds = self.bounds.on(mdp, place)
         if self.handover is not None and len(self.handover) != mdp.transitions:
@@ -67,6 +69,7 @@ class BudgetShield(ListedShield):
         return replace(self, bounds=bounds, origin=mdp, **stale)  # this model may have another goal
 
     @property
+    @override
     def horizon(self) -> int | None:
         return self.bounds.horizon
 
@@ -76,6 +79,7 @@ class BudgetShield(ListedShield):
         return self.bounds.winning_states
 
     @property
+    @override
     def initial_winning(self) -> bool:
         """Whether every initial state can be kept safe for ever, with no budget at all."""
         return bool(np.all(self.bounds.rank[self.mdp.initial] == WINNING))
@@ -133,6 +137,7 @@ class BudgetShield(ListedShield):
             covered[state] = above.at(state) <= self.risk
         return covered
 
+    @override
     def compile(self, actions: Sequence[Hashable] | None, numbered: bool | None) -> Budget:
         names = self._columns(actions, numbered)
         budget = Budget(
@@ -147,6 +152,7 @@ class BudgetShield(ListedShield):
         return self.compile(None, None)
 
     @property
+    @override
     def has_memory(self) -> bool:
         return True
 
@@ -179,6 +185,7 @@ class BudgetShield(ListedShield):
             return budget, step or 0
         return float_below(probability("a budget", 0 if budget is None else budget)), step or 0
 
+    @override
     def allowed(self, state: object, budget: object = None, step: int | None = None) -> tuple[Hashable, ...]:
         """The actions that an episode's budget now covers. There are none in an unsafe state or past the horizon."""
         layout, (funds, step) = self.origin.layout, self._memory(budget, step)
@@ -187,10 +194,12 @@ class BudgetShield(ListedShield):
             return ()
         return tuple(map(layout.action_name, self.arithmetic.allowed(index, self.bounds.row(step), funds)))
 
+    @override
     def why(self, state: object, action: object = None, budget: object = None, step: int | None = None) -> Path | None:
         """Why an episode's budget does not cover an action: its least risk, with a path on which it fails."""
         return self._reason(*self._pair(state, action), *self._memory(budget, step), None)
 
+    @override
     def why_at_start(self, state: object, action: object, longest: int | None = None) -> Path | None:
         index, choice = self._pair(state, action)
         return self._reason(index, choice, self._whole_budgets.item(index), 0, longest)
@@ -221,9 +230,11 @@ class BudgetShield(ListedShield):
         self.bounds.row(step)
         return layout.action_name(ledger.best_choice(self.arithmetic.book, step, index, funds))
 
+    @override
     def _terms(self) -> dict[str, Any]:
         return {"risk": self.risk, "horizon": self.horizon, "lottery": self.lottery, "every_start": True}
 
+    @override
     def stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
         header, arrays = self.bounds.stored()
         header |= {"kind": "budget", "risk": list(map(hex, self.risk.as_integer_ratio())), "lottery": self.lottery}
@@ -248,6 +259,7 @@ class BudgetShield(ListedShield):
             engine=str(header["engine"]),
         )
 
+    @override
     def to_json(self) -> dict[str, Any]:
         data = {**self.bounds.to_json(), **self._json(), "risk": float(self.risk), "feasible": True}
         data["lottery"] = [start._asdict() for start in self.distinct_starts()] if self.lottery else None
@@ -259,6 +271,7 @@ class BudgetShield(ListedShield):
         starts = np.transpose(self.arithmetic.starts(self.mdp.initial))
         return [Start(*row) for row in np.unique(starts, axis=0).tolist()]
 
+    @override
     def first_masks(self) -> FirstMasks:
         mdp, book = self.mdp, self.ledger
         prices, state_of = (
@@ -267,6 +280,7 @@ class BudgetShield(ListedShield):
         )
         return FirstMasks(mdp, (prices <= self._whole_budgets[state_of]) & ~mdp.unsafe[state_of] & (self.horizon != 0))
 
+    @override
     def describe(self) -> list[str]:
         return [
             "A budget shield. It allows an action if the episode's remaining budget covers the action's least risk.",
@@ -276,6 +290,7 @@ class BudgetShield(ListedShield):
             "with a larger budget.",
         ]
 
+    @override
     def summary(self) -> list[str]:
         starts = self.distinct_starts() if self.lottery else []
         draws = [
@@ -286,6 +301,7 @@ class BudgetShield(ListedShield):
         draws += [f"one of {len(starts) - _SHOWN:,} more, by initial state"] * (len(starts) > _SHOWN)
         return [f"The least risk is {self.bounds}.", *[f"An episode starts with {'; or '.join(draws)}."] * self.lottery]
 
+    @override
     def goal_words(self) -> list[str]:
         if self.best_goal is None or self.best_goal_lottery is None:
             return []
@@ -298,5 +314,6 @@ class BudgetShield(ListedShield):
             text.append(f"--lottery would {'DO MUCH BETTER, and ' * much}reach {text_below(self.best_goal_lottery)}.")
         return text
 
+    @override
     def _extent(self) -> list[str]:
         return []

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from typing_extensions import override
 
 from verishield.errors import InputError, VerishieldError
 from verishield.model.arrays import owners
@@ -45,6 +46,7 @@ class ConstrainedShield(SureShield):
             table.setdefault(pair // len(layout.actions), []).append(layout.actions[pair % len(layout.actions)])
         return {seen.name(observation): tuple(actions) for observation, actions in table.items()}
 
+    @override
     def _beyond_safety(self, state: int, choice: int | None) -> Path:
         """The path may begin elsewhere, or stop short of failure."""
         here = Path.of(self.mdp.layout, [], state)
@@ -87,21 +89,25 @@ class ConstrainedShield(SureShield):
                         queue.append((c, tuple(dict.fromkeys([*conditions, kept[0]])) if kept else own))
         return tuple(met)[:_NAMED], None
 
+    @override
     def to_json(self) -> dict[str, Any]:
         data = super().to_json() | {"objective": self.objective, "pairs": self.pairs, "conflict": None}
         if self.conditions.observations is not None:
             data["decisions"] = [{"observation": plain(o), "allowed": plain(a)} for o, a in self.decisions().items()]
         return data
 
+    @override
     def _terms(self) -> dict[str, Any]:
         return {} if self.conditions.observations is None else {"sees": "what the side conditions say is observed"}
 
+    @override
     def describe(self) -> list[str]:
         return [
             "A sure shield under side conditions. It allows nothing in states that it never lets an agent reach.",
             "The solver chose it to allow as much as it could. That is not part of the certificate.",
         ]
 
+    @override
     def summary(self) -> list[str]:
         better = "has more" if self.objective == "most" else "has these and more"
         return [
@@ -109,6 +115,7 @@ class ConstrainedShield(SureShield):
             f"No shield that meets the conditions {better}."
         ]
 
+    @override
     def decision_lines(self) -> list[str]:
         decisions = {} if self.conditions.observations is None else self.decisions()
         return [f"On seeing {seen}, allow {some(actions, 12)}" for seen, actions in decisions.items()]
@@ -120,6 +127,7 @@ class Condition(NamedTuple):
     kind: str
     subject: Hashable
 
+    @override
     def __str__(self) -> str:
         sentences = {
             "observe": "one decision in all states that look like {}",
@@ -142,6 +150,7 @@ class ConflictError(VerishieldError):
         super().__init__(conditions, minimal)
         self.conditions, self.minimal = conditions, minimal
 
+    @override
     def __str__(self) -> str:
         if not self.conditions:
             return "no shield keeps every initial state safe, even with no side conditions"

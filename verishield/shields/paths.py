@@ -3,6 +3,8 @@
 from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
+from typing_extensions import override
+
 from verishield.model.layout import Layout
 from verishield.model.names import plain
 
@@ -42,6 +44,7 @@ class Path(tuple[Step, ...]):
         """One object for each step."""
         return [{"state": plain(state), "action": plain(action)} for state, action in self]
 
+    @override
     def __str__(self) -> str:
         hidden = len(self) - 2 * SHOWN
         steps = [*self[:SHOWN], *self[-SHOWN:]] if hidden > 1 else self

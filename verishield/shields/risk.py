@@ -8,6 +8,7 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.io.numerals import fraction_text, text_above, text_below
@@ -116,6 +117,7 @@ class RiskBounds(Certified):
         layout = self.origin.layout
         return layout.action_name(int(self.choice[self.row(step), layout.state_index(state)]))
 
+    @override
     def write_table(self, path: StrPath) -> None:
         """Each action's bounds at step 0, and whether it is the safest. With no horizon that column is a policy."""
         from verishield.model.pairs import write_choices
@@ -129,6 +131,7 @@ class RiskBounds(Certified):
         columns = [("lower", texts[0]), ("upper", texts[1]), ("safest", safest.astype(np.uint8))]
         write_choices(path, layout, np.ones(len(lower), bool), columns)
 
+    @override
     def stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
         vectors = {"lower": self.below, "upper": self.above}
         exact = {
@@ -159,6 +162,7 @@ class RiskBounds(Certified):
             gap=float(header["gap"]),
         )
 
+    @override
     def to_json(self) -> dict[str, Any]:
         data: dict[str, Any] = {**self.mdp.counts(), "winning_states": self.winning_states}
         data |= {"lower": self.lower, "upper": self.upper, "unsafe": self.origin.specification.unsafe}
@@ -169,12 +173,14 @@ class RiskBounds(Certified):
         """What the risk is of, in words."""
         return event_words(self.horizon)
 
+    @override
     def __str__(self) -> str:
         low, high = text_below(self.enclosure[0], 8), text_above(self.enclosure[1], 8)
         if self.exact is None:
             return f"between {low} and {high}"
         return f"exactly {low}" if low == high else f"exactly {fraction_text(self.exact)}, about {high}"
 
+    @override
     def __repr__(self) -> str:
         asked = self.origin.specification
         least = f"is at best {self}" if isinstance(self.origin, MDP) else "is bounded for each state"

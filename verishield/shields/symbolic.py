@@ -8,6 +8,7 @@ from itertools import compress
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from typing_extensions import override
 
 from verishield.errors import InputError, UndecidedError
 from verishield.model import notation
@@ -79,6 +80,7 @@ class SymbolicShield(Shield):
     layers: tuple[Layer, ...]
     engine: str = "symbolic"
 
+    @override
     def allowed(self, state: object) -> tuple[Hashable, ...]:
         """G(s), which is empty outside W. It needs neither the model nor a solver."""
         inside, *verdicts = self._evaluate(*self._names.values_of(state))
@@ -93,11 +95,13 @@ class SymbolicShield(Shield):
         return notation.compiled([self.region, *self.rules.values()], self.variables)
 
     @cached_property
+    @override
     def action_names(self) -> tuple[Hashable, ...]:
         if self.subject is not None and self.mdp.is_listed:
             return action_names(self.mdp.layout)
         return tuple(name for name in self.rules if name != STAY)
 
+    @override
     def compile(self, actions: Sequence[Hashable] | None, numbered: bool | None) -> "Controller":
         from verishield.runtime.formula import Formula
         from verishield.shields.encoding import lacking, rows_of
@@ -129,10 +133,12 @@ class SymbolicShield(Shield):
     def _in_domain(self) -> Callable[..., list[Any]]:
         return notation.compiled([self.domain], self.variables)
 
+    @override
     def as_enforced(self) -> Shield:
         """A listed model gives the least risky actions outside the region, and can be compared with an environment."""
         return self.listed() if self.mdp.is_listed else self
 
+    @override
     def without_memory(self) -> SureShield:
         return self.listed()
 
@@ -142,9 +148,11 @@ class SymbolicShield(Shield):
         return program_of(self.mdp).symbolic(Deadline())
 
     @property
+    @override
     def monitor(self) -> None:
         """A rule's product is always listed."""
 
+    @override
     def _on(self, mdp: MDP, place: str) -> Self:
         """Nothing is listed for this."""
         model = program_of(mdp).symbolic(Deadline())
@@ -155,6 +163,7 @@ class SymbolicShield(Shield):
         return replace(self, origin=mdp)
 
     @property
+    @override
     def fingerprint(self) -> str:
         """That of the model's formulas."""
         return self.model.fingerprint if isinstance(self.origin, MDP) else self.origin.fingerprint
@@ -164,10 +173,12 @@ class SymbolicShield(Shield):
         return StateSolver(self.variables, Deadline()).find(self.model.initial & ~self.region)
 
     @property
+    @override
     def initial_winning(self) -> bool:
         """Whether every initial state is in W. If not, the shield protects only the episodes that start in W."""
         return self._losing_initial is None
 
+    @override
     def why(self, state: object, action: object = None) -> Path | None:
         """A path to an unsafe state that begins with a blocked action, or in a state outside W, if there is one."""
         here = self._names.values_of(state)
@@ -183,6 +194,7 @@ class SymbolicShield(Shield):
             raise UndecidedError(f"failure from {state} can be put off for more than the limit of {MAX_PATH:,} steps")
         return path
 
+    @override
     def why_not_initial(self, longest: int | None = None) -> Path | None:
         """The path to failure from an initial state outside W, if there is one. Of a very long path, only its start."""
         if (state := self._losing_initial) is None:
@@ -220,6 +232,7 @@ class SymbolicShield(Shield):
             permitted[choices] &= table[owner, 0] & table[owner, columns[choices]]
         return SureShield(origin=self.mdp, permitted=permitted, engine=self.engine)
 
+    @override
     def save(self, path: StrPath) -> None:
         """Write a .shield file, a .csv table, or for a name that ends in .prism, .smt2 or .py an export."""
         if language := EXPORTS.get(os.path.splitext(path)[1].lower()):
@@ -228,6 +241,7 @@ class SymbolicShield(Shield):
         else:
             super().save(path)
 
+    @override
     def write_table(self, path: StrPath) -> None:
         """This lists the model."""
         self.listed().write_table(path)
@@ -245,12 +259,14 @@ class SymbolicShield(Shield):
         hazard = f"{exports.COMMENTS[language]} Unsafe: {self.origin.specification.unsafe!a}\n"
         return hazard + exports.LANGUAGES[language](self.variables, self.region, self.rules)
 
+    @override
     def stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
         parts = [self.region, self.domain, *self.rules.values(), *(term for layer in self.layers for term in layer)]
         rows, roots = to_rows(parts)
         header = {"kind": "symbolic", "variables": [v[:4] for v in self.variables], "rules": list(self.rules)}
         return header | {"terms": rows, "roots": roots}, {}
 
+    @override
     def _stored_origin(self) -> tuple[dict[str, Any], dict[str, Any]]:
         return {"fingerprint": self.fingerprint}, {}
 
@@ -270,18 +286,22 @@ class SymbolicShield(Shield):
         origin = symbolic_origin(Specification(**header["specification"]), str(header["fingerprint"]), variables)
         return cls(origin=origin, variables=variables, region=region, rules=rules, domain=domain, layers=layers)
 
+    @override
     def to_json(self) -> dict[str, Any]:
         data: dict[str, Any] = dict.fromkeys(["states", "choices", "transitions", "winning_states"])
         data |= self._json() | {"kind": "sure", "region": self.to_prism()}
         data["rules"] = {name: notation.prism(rule, self.variables) for name, rule in self.rules.items()}
         return data if self.origin.specification.goal is None else data | {"best_goal": None}
 
+    @override
     def __str__(self) -> str:
         return exports.readable(self.variables, self.region, self.rules, self.domain)
 
+    @override
     def first_masks(self) -> FirstMasks | None:
         return self.listed().first_masks() if self.mdp.is_listed else None
 
+    @override
     def examples(self, deadline: Deadline) -> Iterator[tuple[object, object]]:
         solver = StateSolver(self.variables, deadline)
         solver.assume(self.domain & self.region)
@@ -289,14 +309,18 @@ class SymbolicShield(Shield):
             if (state := solver.find(choice.guard & ~self.rules.get(choice.name, FALSE))) is not None:
                 yield valuation(self.variables, state), choice.name
 
+    @override
     def describe(self) -> list[str]:
         return ["A sure shield, as formulas over the model's variables."]
 
+    @override
     def summary(self) -> list[str]:
         return []
 
+    @override
     def decision_lines(self) -> list[str]:
         return str(self).splitlines()
 
+    @override
     def _extent(self) -> list[str]:
         return [f"{len(self.rules):,} rules"]

@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.io.numerals import float_below, text_above
@@ -37,6 +38,7 @@ class BudgetRow(Row):
     mode: str = "masks"
     goal: float | None = None
 
+    @override
     def cells(self) -> list[str]:
         beta, _, _, guarantee, _, empirical, interval = super().cells()
         mode = self.mode + ("" if self.beta == 1 else f", beta = {beta}")
@@ -87,6 +89,7 @@ class BudgetComparison:
         data |= {key: getattr(self, key) for key in ("horizon", "policy", "episodes", "seed", "contradicted")}
         return {**data, **self.schedule.to_json(), "rows": [asdict(row) for row in self.rows]}
 
+    @override
     def __repr__(self) -> str:
         return "\n".join([*self.summary(), aligned([HEADER, *(row.cells() for row in self.rows)])])
 

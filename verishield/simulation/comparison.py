@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from typing_extensions import override
 
 from verishield.errors import CertificateError, InputError
 from verishield.formulas import theorem_rate, tight_rate
@@ -202,6 +203,7 @@ class Comparison:
         data |= {"unsafe": self.mixing.schedule.mdp.specification.unsafe, **self.mixing.schedule.to_json()}
         return data | {"rows": [asdict(row) for row in self.rows], "contradicted": self.contradicted}
 
+    @override
     def __repr__(self) -> str:
         return "\n".join([*self.summary(), aligned([HEADER, *(row.cells() for row in self.rows)])])
 

@@ -10,6 +10,7 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
+from typing_extensions import override
 
 from verishield.model.arrays import Floats, Ints
 from verishield.model.decisions import read_distribution
@@ -39,6 +40,7 @@ class Portable:
     def __call__(self, count: int, generator: np.random.Generator) -> Iterator[Ints]:
         return self.block(count, generator)
 
+    @override
     def __reduce__(self) -> tuple[Any, ...]:
         return Portable, self.call
 

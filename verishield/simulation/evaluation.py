@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
+from typing_extensions import override
+
 from verishield.model.arrays import Ints
 from verishield.resources.files import StrPath
 from verishield.simulation.comparison import Row, aligned, contradictions
@@ -25,6 +27,7 @@ class EvaluationRow(Row):
     replaced: float
     mismatches: int
 
+    @override
     def cells(self) -> list[str]:
         beta, _, _, guarantee, _, empirical, interval = super().cells()
         figures = (f"{figure:.6g}" for figure in (self.goal, self.mean_return, self.replaced))
@@ -69,6 +72,7 @@ class Evaluation:
         data |= {"unsafe": self.unsafe, "assumptions": list(self.assumptions)}
         return {**data, "rows": [asdict(row) for row in self.rows]}
 
+    @override
     def __repr__(self) -> str:
         title = f"P(safe for {self.horizon:,} steps) in {self.source}, over {self.episodes:,} episodes of {self.policy}"
         title += f" (unsafe: {self.unsafe})."

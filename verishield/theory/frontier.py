@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import ROUND_FLOOR, Context, Decimal
 from fractions import Fraction
-from math import inf, nextafter
 from typing import Literal
+
+from typing_extensions import override
 
 from verishield import formulas
 from verishield.errors import InputError
-from verishield.io.numerals import text_above, text_below
+from verishield.io.numerals import float_above, float_below, text_above, text_below
 from verishield.resources.files import StrPath
 from verishield.theory.arguments import between, whole
 from verishield.theory.pomdp.episodes import Episodes, read_episodes
@@ -34,8 +35,10 @@ class Input:
 
     @property
     def number(self) -> float:
+        """The value as an int or a float."""
         return self.value if isinstance(self.value, int) else float(self.value)
 
+    @override
     def __str__(self) -> str:
         return f"{self.number:.15g} ({self.source})"
 
@@ -54,27 +57,24 @@ class Bound:
 
     @property
     def is_upper(self) -> bool:
+        """Whether the figures are upper bounds, as for memory, or lower bounds."""
         return self.topic == "memory"
 
     def cells(self) -> tuple[str, str, str, str]:
         """Name, both figures rounded outwards, and status."""
         form = {"samples": "≥ {} c₀", "memory": "≤ {} bits", "safety": "≥ {}"}[self.topic]
-        here, worst = (
-            form.format((text_above if self.is_upper else text_below)(value, 5))
-            for value in (self.conditional, self.worst_case)
-        )
+        rounded = text_above if self.is_upper else text_below
+        here, worst = (form.format(rounded(value, 5)) for value in (self.conditional, self.worst_case))
         caveat = f"; an estimate, since it rests on {', '.join(self.estimated)}" * bool(self.estimated)
         return f"{self.topic}, {self.name}", here, worst, self.status + caveat
 
     def to_json(self) -> dict[str, object]:
+        """As JSON data, with the figures rounded outwards."""
         figures = {name: self._outwards(getattr(self, name)) for name in ("conditional", "worst_case")}
         return {**vars(self), **figures, "direction": "upper" if self.is_upper else "lower"}
 
     def _outwards(self, value: Real) -> float:
-        if not isinstance(value, Fraction):
-            return value
-        inside = float(value) < value if self.is_upper else float(value) > value
-        return nextafter(float(value), inf if self.is_upper else -inf) if inside else float(value)
+        return (float_above if self.is_upper else float_below)(value) if isinstance(value, Fraction) else value
 
 
 @dataclass(frozen=True)
@@ -104,6 +104,7 @@ class Frontier:
         return [*(f"Unknown constant {name}: {what}" for name, what in self.unknown_constants.items()), *self.notes]
 
     def to_json(self) -> dict[str, object]:
+        """As JSON data: what `verishield frontier --json` prints."""
         return {
             "inputs": {name: {"value": given.number, "source": given.source} for name, given in self.inputs.items()},
             "bounds": [bound.to_json() for bound in self.bounds],
@@ -112,6 +113,7 @@ class Frontier:
             "structure": self.structure and self.structure.to_json(),
         }
 
+    @override
     def __str__(self) -> str:
         rows = ("{}: {}, worst case {} ({})".format(*bound.cells()) for bound in self.bounds)
         warnings = (f"Warning: {warning}." for warning in (self.structure.warnings if self.structure else ()))
@@ -234,10 +236,8 @@ def _memory(inputs: Mapping[str, Input]) -> list[Bound]:
     horizon, rank, states = (int(inputs[name].value) for name in ("horizon", "rank", "states"))
     epsilon = inputs["epsilon"]
     history = horizon * formulas.ceil_log2(Fraction(inputs["observations"].value))
-    paper, repaired = (
-        formulas.paper_bits(rank, horizon, epsilon.number),
-        formulas.belief_bits(states, horizon, epsilon.value),
-    )
+    paper = formulas.paper_bits(rank, horizon, epsilon.number)
+    repaired = formulas.belief_bits(states, horizon, epsilon.value)
     return [
         Bound("memory", "paper", paper, history, "false in general", _unsure(inputs, "rank")),
         Bound("memory", "repaired", repaired, history, "holds for a known model", _unsure(inputs, "states")),
@@ -250,16 +250,11 @@ def _safety(inputs: Mapping[str, Input]) -> list[Bound]:
     alpha, sigma, beta = (Fraction(inputs[name].value) for name in ("alpha", "sigma", "beta"))
     horizon = int(inputs["horizon"].value)
     rates = {"paper": (formulas.theorem_rate, "holds"), "tight": (formulas.tight_rate, "holds, and is attained")}
-    return [
-        Bound(
-            "safety",
-            name,
-            _power_below(rate(alpha, sigma, beta), horizon),
-            _power_below(rate(alpha, sigma, Fraction(0)), horizon),
-            status,
-        )
-        for name, (rate, status) in rates.items()
-    ]
+    bounds = []
+    for name, (rate, status) in rates.items():
+        here, worst = (_power_below(rate(alpha, sigma, shielded), horizon) for shielded in (beta, Fraction(0)))
+        bounds.append(Bound("safety", name, here, worst, status))
+    return bounds
 
 
 def _power_below(base: Fraction, exponent: int) -> Fraction:

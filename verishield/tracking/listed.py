@@ -7,6 +7,7 @@ from math import isclose
 from typing import Any
 
 import numpy as np
+from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.model.arrays import Floats, Mask
@@ -38,6 +39,7 @@ class StateFollower(Follower):
         numbers, columns = list(interface.actions), columns_of(mdp.layout, list(interface.actions.values()))
         self.numbers = {code: numbers[column] for code, column in enumerate(columns.tolist()) if column >= 0}
 
+    @override
     def choices(self, node: int) -> dict[int, int]:
         """The choice that each action is in a state. There are none in an unsafe one."""
         if node == LOST or self.mdp.unsafe[node]:
@@ -45,19 +47,24 @@ class StateFollower(Follower):
         codes = ((self.mdp.layout.action.item(c), c) for c in self.mdp.layout.choices(node))
         return dict(sorted((self.numbers[code], c) for code, c in codes if code in self.numbers))
 
+    @override
     def memory(self, node: int) -> int:
         """The state of the monitor, or 0."""
         return 0 if self.monitor is None or node == LOST else int(self.monitor.memory[node])
 
+    @override
     def is_initial(self, node: int) -> bool:
         return node in self.mdp.initial
 
+    @override
     def cautious(self, node: int) -> Sequence[int]:
         return [action for action, choice in self.choices(node).items() if self._cautious[choice]]
 
+    @override
     def in_states(self, step: Step) -> "tuple[StateFollower, Step]":
         return self, step
 
+    @override
     def first(self, seen: Hashable) -> Step:
         name = self.interface.name(seen)
         entered = self.find(name)
@@ -66,6 +73,7 @@ class StateFollower(Follower):
             return self._off_model(LOST, entered, f"the episode starts in {name}, which the model never reaches")
         return Step(-1, -1, state, bool(self.mdp.unsafe[state]), self._is_goal(state))
 
+    @override
     def follow(self, last: Step, action: int, seen: Hashable, reward: Any, terminated: bool, harm: bool | None) -> Step:
         """One that the model cannot explain is unsafe."""
         mdp, state, name = self.mdp, last.node, self.interface.name(seen)
@@ -142,6 +150,7 @@ class StateFollower(Follower):
         table, _, letter = self.monitor.monitor
         return bool(table[self.memory(state), letter[self.source(target)] + table.shape[1] // 2] == VIOLATED)
 
+    @override
     def has_ended(self, node: int) -> bool:
         return bool(self.mdp.layout.terminal[node] and not self.mdp.unsafe[node])
 

@@ -14,9 +14,9 @@ import numpy as np
 
 from verishield.errors import InputError, UndecidedError
 from verishield.formats.cassandra.syntax import ALL, Entry, File, Parser
-from verishield.formats.hazards import Asked
+from verishield.formats.hazards import Asked, require_unsafe
 from verishield.formats.observations import emissions, rows_after_actions
-from verishield.formats.selection import Selector, describe, require_unsafe
+from verishield.formats.selection import Selector, describe
 from verishield.io.numerals import parse_number
 from verishield.model.arrays import Floats, Ints, Mask, owners, positions, row_any, row_sums, starts
 from verishield.model.assembly import GOAL, UNSAFE, Listing, Rows, assemble, bad_sum
@@ -72,7 +72,7 @@ def read_cassandra(path: StrPath, asked: Asked) -> MDP | POMDP:
         Specification(source, describe(unsafe), describe(goal)),
         states,
         actions,
-        Rows(state_of, action_of, moves.column, moves.code, marks, np.arange(len(marks), dtype=np.int32)),
+        Rows.listed(state_of, action_of, moves.column, moves.code, marks),
         Rationals.of(file.numbers),
         selector.marks(selections[UNSAFE], selections[GOAL], asked.terminal),
         selector.distribution({states[s]: p for s, p in file.start.items()} if initial is None else initial),

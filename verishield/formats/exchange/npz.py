@@ -13,8 +13,8 @@ from verishield.errors import InputError
 from verishield.formats.exchange.explicit import Explicit, at_most_one, checked_indices, checked_starts, spread
 from verishield.formats.exchange.extras import extras_of, tokens, with_extras
 from verishield.formats.exchange.variables import valuations
-from verishield.formats.hazards import Asked
-from verishield.formats.selection import is_own, require_unsafe
+from verishield.formats.hazards import Asked, require_unsafe
+from verishield.formats.selection import is_own
 from verishield.io.numerals import parse_number
 from verishield.model.decimals import exact_text
 from verishield.model.mdp import MDP
@@ -41,9 +41,7 @@ def write(path: str, model: Explicit) -> list[str]:
     if model.upper is not None:
         arrays["upper"] = model.upper
     if isinstance(names, Valuations) and names.variables:
-        arrays["values"] = np.array(
-            [names.column(v, np.arange(model.states)).astype(np.int32) for v in names.variables]
-        )
+        arrays["values"] = np.array([names.column(v, slice(None)).astype(np.int32) for v in names.variables])
     arrays["verishield"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
     with replacing(path) as stream, zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name, array in arrays.items():  # as numpy's savez_compressed, which is several times slower

@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from verishield.errors import InputError, UndecidedError
-from verishield.formats.hazards import Asked, unsafe_labels
+from verishield.formats.hazards import Asked, require_unsafe, unsafe_labels
 from verishield.formats.prism.lowering import read_program
 from verishield.formats.prism.scope import Scope, list_labels
 from verishield.formats.prism.syntax import Parser
 from verishield.formats.prism.tokens import without_comments
-from verishield.formats.selection import require_unsafe
 from verishield.model.mdp import MDP, Specification
 from verishield.model.pomdp import POMDP
 from verishield.program.expressions import deep_recursion

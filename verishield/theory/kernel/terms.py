@@ -13,7 +13,10 @@ from enum import Enum
 from fractions import Fraction
 from typing import NoReturn, TypeAlias
 
+from typing_extensions import override
+
 from verishield.errors import VerishieldError
+from verishield.theory.kernel.notation import plain
 
 
 class RuleError(VerishieldError):
@@ -23,11 +26,14 @@ class RuleError(VerishieldError):
 
 
 class Sort(Enum):
+    """The type of a term."""
+
     BOOL = "Bool"
     INT = "Int"
     REAL = "Real"
 
     def within(self, other: Sort) -> bool:
+        """Whether every value of this sort is one of the other."""
         return self is other or (self is Sort.INT and other is Sort.REAL)
 
 
@@ -52,6 +58,11 @@ class Symbol:
 
     def __call__(self, *arguments: Like) -> Term:
         return Term("apply", tuple(map(lift, arguments)), self)
+
+
+def _operator(op: str, reflected: bool = False) -> Callable[[Term, Like], Term]:
+    """The method for a binary operator."""
+    return lambda self, other: make(op, other, self) if reflected else make(op, self, other)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,73 +96,35 @@ class Term:
         object.__setattr__(self, "symbols", own_symbol.union(*(argument.symbols for argument in self.args)))
         object.__setattr__(self, "_hash", hash((self.op, self.args, self.data)))
 
+    @override
     def __init_subclass__(cls) -> NoReturn:
         raise RuleError("Term cannot be subclassed")
 
+    @override
     def __hash__(self) -> int:
         return self._hash
 
+    @override
     def __eq__(self, other: object) -> bool:
         return type(other) is Term and (self.op, self.data, self.args) == (other.op, other.data, other.args)
 
+    @override
     def __repr__(self) -> str:
-        from verishield.theory.notation import plain
-
         return plain(self)
 
     def __bool__(self) -> NoReturn:
         raise RuleError("a term has no truth value: write (a <= b) & (b <= c), not a <= b <= c, `and`, `or` or `not`")
 
-    def __add__(self, other: Like) -> Term:
-        return make("+", self, other)
-
-    def __radd__(self, other: Like) -> Term:
-        return make("+", other, self)
-
-    def __sub__(self, other: Like) -> Term:
-        return make("-", self, other)
-
-    def __rsub__(self, other: Like) -> Term:
-        return make("-", other, self)
-
-    def __mul__(self, other: Like) -> Term:
-        return make("*", self, other)
-
-    def __rmul__(self, other: Like) -> Term:
-        return make("*", other, self)
-
-    def __truediv__(self, other: Like) -> Term:
-        return make("/", self, other)
-
-    def __rtruediv__(self, other: Like) -> Term:
-        return make("/", other, self)
-
-    def __pow__(self, other: Like) -> Term:
-        return make("power", self, other)
-
-    def __rpow__(self, other: Like) -> Term:
-        return make("power", other, self)
+    __add__, __radd__ = _operator("+"), _operator("+", reflected=True)
+    __sub__, __rsub__ = _operator("-"), _operator("-", reflected=True)
+    __mul__, __rmul__ = _operator("*"), _operator("*", reflected=True)
+    __truediv__, __rtruediv__ = _operator("/"), _operator("/", reflected=True)
+    __pow__, __rpow__ = _operator("power"), _operator("power", reflected=True)
+    __le__, __lt__, __ge__, __gt__ = _operator("<="), _operator("<"), _operator(">="), _operator(">")
+    __and__, __or__ = _operator("and"), _operator("or")
 
     def __abs__(self) -> Term:
         return make("abs", self)
-
-    def __le__(self, other: Like) -> Term:
-        return make("<=", self, other)
-
-    def __lt__(self, other: Like) -> Term:
-        return make("<", self, other)
-
-    def __ge__(self, other: Like) -> Term:
-        return make(">=", self, other)
-
-    def __gt__(self, other: Like) -> Term:
-        return make(">", self, other)
-
-    def __and__(self, other: Term) -> Term:
-        return make("and", self, other)
-
-    def __or__(self, other: Term) -> Term:
-        return make("or", self, other)
 
     def __invert__(self) -> Term:
         return make("not", self)

@@ -2,14 +2,15 @@
 
 from dataclasses import asdict, dataclass, field
 from fractions import Fraction
-from math import comb, inf, nextafter
+from math import comb, inf
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import override
 
 from verishield import formulas
 from verishield.errors import InputError, UndecidedError
-from verishield.io.numerals import text_above, text_below
+from verishield.io.numerals import float_above, text_above, text_below
 from verishield.theory.arguments import between, whole
 from verishield.theory.pomdp.beliefs import FINEST, LIMIT, belief_graph, plan, rounding_distance, true_return
 from verishield.theory.pomdp.model import PONMDP, Indices, Policy
@@ -30,8 +31,10 @@ class Loss:
     bound: float
 
     def to_json(self) -> dict[str, object]:
+        """The fields as JSON data."""
         return asdict(self)
 
+    @override
     def __str__(self) -> str:
         return (
             f"{self.bits} bits: return {self.value:.6g}, measured loss from {text_below(self.lower, 3)} to "
@@ -60,6 +63,7 @@ class Controller:
 
     @property
     def clock_bits(self) -> int:
+        """The bits that count the steps."""
         return formulas.ceil_log2(Fraction(self.model.horizon))
 
     @property
@@ -71,9 +75,9 @@ class Controller:
     def loss_bound(self) -> float:
         """Proposition 2's bound on the loss, for rewards of this model's range."""
         tau = rounding_distance(self.model.states, self.coordinate_bits)
-        exact = _span(self.model) * formulas.belief_loss(tau, self.model.horizon)
-        return float(exact) if float(exact) >= exact else nextafter(float(exact), inf)
+        return float_above(_span(self.model) * formulas.belief_loss(tau, self.model.horizon))
 
+    @override
     def __str__(self) -> str:
         return (
             f"Controller with {self.bits} bits and a clock of {self.clock_bits}, at most {self.nodes:,} nodes a step: "
