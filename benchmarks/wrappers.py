@@ -1,9 +1,10 @@
-"""The cost of a shielded step, and the speed of the native vector environment, in CPU time.
+"""The cost of a shielded step, of one environment and of a batch, in CPU time.
 
 python benchmarks/wrappers.py
 """
 
 import time
+from functools import partial
 
 import gymnasium
 import numpy as np
@@ -11,13 +12,16 @@ from measure import header, row
 
 import verishield as vs
 
-ROUNDS, STEPS, COPIES = 15, 3000, 1024
+ROUNDS, STEPS, COPIES = 80, 3000, 4096
 SHIELDS = {"sure": {}, "budget": {"risk": 0.05}, "lottery": {"risk": 0.05, "lottery": True}}
 SHIELDS["horizon"] = {"risk": 0.05, "horizon": 100}
+LAKES = "FrozenLake-v1", "FrozenLake8x8-v1"
+OTHERS = "Taxi-v4", "CliffWalkingSlippery-v1"
 
 
-def single(env, actions):
+def single(env, random):
     """Seconds for each step of a random agent that ignores the mask. Resets are not timed."""
+    actions = random.integers(env.action_space.n, size=STEPS).tolist()
     total, began = 0.0, time.process_time()
     for action in actions:
         _, _, terminated, truncated, _ = env.step(action)
@@ -25,47 +29,41 @@ def single(env, actions):
             total += time.process_time() - began
             env.reset()
             began = time.process_time()
-    return (total + time.process_time() - began) / len(actions)
+    return (total + time.process_time() - began) / STEPS
 
 
-def batched(env, actions):
+def batched(env, random, steps=20):
+    actions = random.integers(env.single_action_space.n, size=(steps, env.num_envs))
     began = time.process_time()
     for batch in actions:
         env.step(batch)
-    return (time.process_time() - began) / actions.size
+    return (time.process_time() - began) / steps
 
 
-def medians(envs, run, actions):
-    """The environments take turns, so that a noisy machine slows all."""
-    for env in envs.values():
-        env.reset(seed=0)
-    rounds = [[run(env, actions(name)) for name, env in envs.items()] for _ in range(ROUNDS)]
-    return zip(envs, np.median(rounds, axis=0), strict=True)
+def table(title, makers, wrapper, run):
+    """The bare and the shielded environments take turns, so that a noisy machine slows all.
+
+    A wrapper remembers the steps that it has seen, so the medians are of the second half of the rounds.
+    """
+    header(title, "bare, µs", *SHIELDS, "horizon, first three rounds")
+    for name, make in makers.items():
+        envs, random = [make(), *(wrapper(make(), **options) for options in SHIELDS.values())], np.random.default_rng(0)
+        for env in envs:
+            env.reset(seed=0)
+        rounds = np.array([[run(env, random) for env in envs] for _ in range(ROUNDS)])
+        (bare, *shielded), early = np.median(rounds[ROUNDS // 2 :], axis=0), rounds[:3].sum(axis=0)
+        ratios = [seconds / bare for seconds in shielded] + [early[-1] / early[0]]
+        row(name, f"{bare * 1e6:.1f}", *(f"{ratio:.2f}" for ratio in ratios))
+    print()
 
 
 def main():
-    random = np.random.default_rng(0)
-    header("environment", "shield", "µs a step", "times the bare step")
-    for name in "FrozenLake-v1", "FrozenLake8x8-v1":
-        envs = {"none": gymnasium.make(name)}
-        envs |= {kind: vs.ShieldWrapper(gymnasium.make(name), **options) for kind, options in SHIELDS.items()}
-        count = envs["none"].action_space.n
-        times = dict(medians(envs, single, lambda _, count=count: random.integers(count, size=STEPS).tolist()))
-        for kind, seconds in times.items():
-            row(name, kind, f"{seconds * 1e6:.2f}", f"{seconds / times['none']:.2f}")
-    print()
-    header("vector environment", "steps a second", "times SyncVectorEnv")
-    mdp = vs.load("gym:FrozenLake-v1")
-    envs = {
-        "SyncVectorEnv": gymnasium.make_vec("FrozenLake-v1", COPIES, "sync"),
-        "ModelVectorEnv": vs.ModelVectorEnv(mdp, COPIES, max_episode_steps=100),
-        "shielded ModelVectorEnv": vs.VectorShieldWrapper(vs.ModelVectorEnv(mdp, COPIES, max_episode_steps=100)),
-    }
-    times = dict(
-        medians(envs, batched, lambda n: random.integers(4, size=(200 if n == "ModelVectorEnv" else 4, COPIES)))
-    )
-    for name, seconds in times.items():
-        row(name, f"{1 / seconds:,.0f}", f"{times['SyncVectorEnv'] / seconds:.1f}")
+    names = *LAKES, *OTHERS
+    table("one environment", {name: partial(gymnasium.make, name) for name in names}, vs.ShieldWrapper, single)
+    native = {name: partial(vs.ModelVectorEnv, vs.load(f"gym:{name}"), COPIES, max_episode_steps=100) for name in names}
+    table(f"{COPIES:,} copies of ModelVectorEnv", native, vs.VectorShieldWrapper, batched)
+    (listed := gymnasium.make_vec(LAKES[0], COPIES, "sync")).reset(seed=0)
+    print(f"SyncVectorEnv takes {batched(listed, np.random.default_rng(0), 20) * 1e6:,.0f} µs on {LAKES[0]}.")
 
 
 if __name__ == "__main__":

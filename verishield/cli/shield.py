@@ -116,10 +116,10 @@ def _describe(shield: Shield, options: argparse.Namespace, data: dict[str, Any])
                 "Every policy can fail (verishield risk says how likely). The one that holds out longest:",
                 str(path),
             ]
-    if shield.observed.specification.goal is not None and shield.observed.is_listed:
-        text += shield.goal_words() or ["The best probability of the goal was not found within the time limit."] * (
-            shield.engine != "symbolic"
-        )
+    if shield.observed.specification.goal is not None:
+        text += shield.goal_words() or [
+            "The best probability of the goal was not found: that needs listed states, and time."
+        ]
     if options.why:
         state, data["why"] = shield.read_state(options.why[0]), []
         for action in options.why[1:] or shield.actions(state):

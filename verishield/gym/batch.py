@@ -18,7 +18,7 @@ from verishield.model.arrays import Ints, Mask, owners, row_any
 from verishield.model.names import HIDDEN
 from verishield.runtime.arrays import Numpy
 from verishield.runtime.automaton import AutomatonController, padded
-from verishield.runtime.controller import Memory, pick
+from verishield.runtime.controller import LOST, Memory, pick
 from verishield.runtime.streams import Stream
 
 MOST_CELLS = 20_000_000
@@ -41,8 +41,9 @@ class Plan:
         may_end &= tie.shield.monitor is None
         codes = np.where(mdp.unsafe[mdp.target], _UNSAFE, _SAFE).astype(np.int8)
         going, ending = np.where(ends[mdp.target], _OTHER, codes), np.where(ends[mdp.target] | may_end, codes, _OTHER)
-        if tie.tracker.budget is not None:
-            going[mdp.unsafe[mdp.target] & (graph.resumed[graph.symbol] >= 0)] = _UNSAFE_AND_GOING
+        self.goes_on = tie.tracker.budget is not None and tie.shield.monitor is not None
+        """Whether a budget lets an episode break a rule, after which the environment goes on."""
+        going[mdp.unsafe[mdp.target] & self.goes_on] = _UNSAFE_AND_GOING
         self.verdicts = np.c_[padded(going, _OTHER), padded(ending, _OTHER)]
         """By branch, and by whether the environment ended the episode."""
         if tie.world.unread:  # it shows no hidden state, so only rewards can tell which branch such a choice took
@@ -90,11 +91,12 @@ class Batch:
             for t in [e.tracker]
         )
         *memory, self._interventions, self._violations = map(np.array, zip(*rows, strict=True))
-        self.memory = Memory(*memory)
+        self.memory = Memory(memory[0] % (self.controller.nodes + 1), *memory[1:])
         self._proposed = self._executed = np.zeros(len(enforcers), np.int64)
         self.last_memory = self.memory
         """As it was at the end of the episodes that the last step both ended and began again."""
         self.masks: Mask = self.controller.mask(self.memory)
+        self._rows = np.arange(0, self.masks.size, self.masks.shape[1])
 
     @classmethod
     def of(cls, plan: Plan, enforcers: Sequence[Enforcer], over: Mask, shown: Any, stream: Stream) -> "Batch | None":
@@ -112,7 +114,8 @@ class Batch:
 
     def hand_over(self, enforcers: Sequence[Enforcer]) -> None:
         """Give each episode to its enforcer, with the actions that were last chosen."""
-        memories: Any = map(Memory._make, zip(*(column.tolist() for column in self.memory), strict=True))
+        columns = np.where(self.memory.node < self.controller.nodes, self.memory.node, LOST), *self.memory[1:]
+        memories: Any = map(Memory._make, zip(*(column.tolist() for column in columns), strict=True))
         counts = np.c_[self._interventions, self._violations, self._proposed, self._executed].tolist()
         for enforcer, seen, memory, own in zip(enforcers, self._shown.tolist(), memories, counts, strict=True):
             enforcer.resume(frozen(seen), memory, *own)
@@ -125,8 +128,8 @@ class Batch:
         proposed = proposed.astype(np.int64, copy=False)
         if proposed.view(np.uint64).max() >= masks.shape[1]:
             return None
-        executed, rows = proposed.copy(), np.arange(0, masks.size, masks.shape[1])
-        if len(blocked := np.flatnonzero(~masks.ravel().take(rows + proposed))):
+        executed = proposed.copy()
+        if len(blocked := np.flatnonzero(~masks.ravel().take(self._rows + proposed))):
             uniforms = None if self._rule == "first" else self._stream.batch(len(blocked))
             if self._rule == "safest":
                 memory = Memory(*(column.take(blocked) for column in self.memory))
@@ -143,6 +146,9 @@ class Batch:
         plan, memory, idle = self.plan, self.memory, np.flatnonzero(copies.idle)
         choices, branches, nodes = self.controller.follow(self.library, memory.node, self._executed, plan.read(entered))
         verdicts = plan.verdicts.ravel().take(2 * branches + terminated)
+        if plan.goes_on:  # the model has no state for where such an episode can get to
+            lost = memory.node == self.controller.nodes
+            verdicts[lost], choices[lost], branches[lost] = _UNSAFE_AND_GOING, 0, 0
         verdicts[idle] = choices[idle] = branches[idle] = 0
         unsafe, worst, last = verdicts != _SAFE, verdicts.max(), info.get("final_info") if copies.same_step else None
         if worst == _OTHER or _flags_more(info, unsafe) or (last and _flags_more(last, unsafe)):
@@ -150,50 +156,46 @@ class Batch:
         after = self.controller.moved(self.library, memory, choices, branches, nodes)
         if worst == _UNSAFE_AND_GOING:  # it goes on without its guarantee
             astray = verdicts == worst
-            nodes[astray] = self.controller.graph.resumed[plan.read(entered)[astray]]
+            nodes[astray] = self.controller.resumed(self.library, plan.read(entered)[astray])
             after = after._replace(guaranteed=after.guaranteed & ~astray)
         if not after.guaranteed.all():
             after = self.controller.forfeited(self.library, after)
         intervened = self._executed != self._proposed
-        totals = self._interventions + intervened, self._violations + unsafe
+        totals = self._interventions + intervened, self._violations + unsafe if worst else self._violations.copy()
         stepped = {
             "proposed_action": self._proposed,
-            "executed_action": self._executed.copy(),
+            "executed_action": self._executed,
             "intervened": intervened,
         }
         if last:
             stepped |= self._columns(after, self.controller.mask(after), unsafe.copy(), *totals)
-            self.last_memory = after
+            self.last_memory, after = after, Memory(*map(np.copy, after))
         now = self._restarted(after, unsafe, totals, copies.begun, shown, info)
         return None if now is None else (stepped, now)
 
     def restart(self, copies: Copies, shown: Any, info: Any) -> Columns | None:
         """What to say after a reset of some copies."""
-        memory, totals = self.memory, (self._interventions.copy(), self._violations.copy())
-        return self._restarted(memory, np.zeros(len(shown), bool), totals, copies.begun, shown, info)
+        totals = self._interventions.copy(), self._violations.copy()
+        return self._restarted(self.memory, np.zeros(len(shown), bool), totals, copies.begun, shown, info)
 
     def _restarted(
         self, memory: Memory[Any], unsafe: Mask, totals: Any, begun: Mask, shown: Any, info: Any
     ) -> Columns | None:
-        """`unsafe` and `totals` are changed where an episode has begun."""
+        """These arrays are changed where an episode has begun, but for those that are still the batch's own."""
         if len(fresh := np.flatnonzero(begun)):
             uniforms = self._stream.batch(len(fresh)) if self.controller.lottery else None
             start = self.controller.begin(self.library, self.plan.read(shown[fresh]), uniforms)
             unsafe[fresh] = False
             if not (start.guaranteed & self.plan.starts.take(start.node)).all() or _flags_more(info, unsafe):
                 return None
-            memory = Memory(*map(np.copy, memory))
+            memory = Memory(*(new.copy() if new is old else new for new, old in zip(memory, self.memory, strict=True)))
             for column, values in zip((*memory, *totals), (*start, 0, 0), strict=True):
                 column[fresh] = values
         masks, own = self.controller.mask(memory), info.get("action_mask")
         if own is not None and (np.shape(own) != masks.shape or (masks > (np.asarray(own) != 0)).any()):
             return None
-        self.memory, self.masks, self._shown, (self._interventions, self._violations) = (
-            memory,
-            masks,
-            shown.copy(),
-            totals,
-        )
+        self.memory, self.masks, self._shown = memory, masks, shown.copy()
+        self._interventions, self._violations = totals
         return self._columns(memory, masks, unsafe, *totals)
 
     def _columns(

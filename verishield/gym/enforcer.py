@@ -8,12 +8,14 @@ from operator import index
 from typing import Any
 
 import numpy as np
+from typing_extensions import override
 
 from verishield.errors import InputError, MismatchError
 from verishield.gym.conformance import stays
 from verishield.gym.foresight import Foresee
 from verishield.gym.gate import Report
 from verishield.gym.options import Rules, read_shares
+from verishield.gym.routine import Spot
 from verishield.gym.tie import Tie
 from verishield.resources.memo import Memo
 from verishield.runtime.controller import Memory
@@ -61,8 +63,8 @@ class Enforcer:
         """No step is taken once `step` is `last_step`, as before the first reset."""
         self.proposed = self.executed = 0
         self.left_model = self._wary = self._over = self._masked = False
-        self.replays = False
-        """Whether a wrapper may take the next step by itself, if that turns out to be one of the tie's routine."""
+        self.spot: Spot | None = None
+        """Where the episode is in the tie's routine, if a wrapper may replay the next step from that."""
         self.interference: str | None = None
         """What a wrapper was once let do between the shield and the environment. It may do so again."""
         self.tally: Tally | None = None
@@ -72,18 +74,23 @@ class Enforcer:
         """The episode's totals. The second is None once there was a step of which nobody knows if it was safe."""
         self._narrowed: Memo[Hashable, Offer] = Memo(10_000)
 
+    @override
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"spot": None}
+
     def seed(self, seed: int) -> None:
         """Restart the shield's own random numbers."""
         self.uniform = Stream(seed).next
 
     def halt(self) -> None:
         """Take no step until the next reset."""
-        self.last_step, self.replays = self.step, False
+        self.last_step, self.spot = self.step, None
 
     def is_routine(self, ended: bool = False) -> bool:
-        """Whether the episode is in the shield's region, and has `ended` or needs nothing but its mask to go on."""
+        """Whether the episode has `ended`, or needs nothing to go on but a mask that costs nothing to find."""
+        known = self.tracker.place.inside or self.tracker.budget is not None
         going = ended or not (self._wary or self.step == self.last_step)
-        return going and self.tracker.place.inside and not (self.mixes or self.void or self.violations is None)
+        return going and known and not (self.mixes or self.void or self.violations is None)
 
     def resume(self, seen: Any, memory: Memory[Any], *counts: int) -> None:
         """Take over a routine episode from a batch, with its totals and the actions that were last chosen."""

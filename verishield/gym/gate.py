@@ -12,13 +12,24 @@ from operator import index
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium.wrappers import PassiveEnvChecker, TimeLimit
 from typing_extensions import override
 
 from verishield.gym.environment import ModelEnv
 from verishield.gym.hidden import POMDPEnv
 from verishield.gym.lava import Layout, minigrid_class
 from verishield.gym.model_world import ModelWorld
-from verishield.gym.stack import OUTSIDE, Checkpoint, StoppedError, changes_actions, core_of, is_plain, layers, no_layer
+from verishield.gym.stack import (
+    OUTSIDE,
+    Checkpoint,
+    StoppedError,
+    changes_actions,
+    core_of,
+    has_own_step,
+    is_plain,
+    layers,
+    no_layer,
+)
 from verishield.gym.table_world import Table, has_table, no_table
 from verishield.gym.vector import ModelVectorEnv
 from verishield.gym.worlds import Assigned, World
@@ -72,7 +83,7 @@ class Gate(Checkpoint):
         self._approved: int | None = None
         self._result: Transition | None = None
         self._first: tuple[Any, dict[str, Any]] = None, {}
-        self._inside = False
+        self._inside = self._plain = False
         self._stack: list[Any] = []
         self._patch: _Patch | None = None
         self._survey(just_reset=False)
@@ -85,7 +96,8 @@ class Gate(Checkpoint):
     def _survey(self, just_reset: bool) -> None:
         """Look at the wrappers and at the environment, if they are others or have changed."""
         stack = [*(wrappers := layers(self.env)), wrappers[-1].env if wrappers else self.env]
-        if stack == self._stack and self.world.describes(self.core):
+        still_plain = not self._plain or all(map(is_plain, layers(self.env, self.core)))
+        if stack == self._stack and still_plain and self.world.describes(self.core):
             return
         core = core_of(self.env, self.modelled)
         if self.modelled is not None and core is None:
@@ -95,8 +107,12 @@ class Gate(Checkpoint):
         known: Any = self.world.stepper
         self.subclassed = known is not None and not self.world.unread and type(core).step is not known.step
         self._plain = not self.subclassed and all(map(is_plain, between))
-        self._kept = [(w, n) for w in between for n, x in vars(w).items() if ismethod(x) and x == core.step]
+        self._kept = [
+            (w, n) for w in between if not is_plain(w) for n, x in vars(w).items() if ismethod(x) and x == core.step
+        ]
         """Where a wrapper keeps the base environment's `step`, and so would go round the gate."""
+        self._timers = [layer for layer in between if type(layer) is TimeLimit]
+        self.timer: Any = next(iter(self._timers), None)
         holder = next((layer for layer in stack if hasattr(layer, "action_masks")), None)
         self._masker: Any = holder if _takes_nothing(getattr(holder, "action_masks", None)) else None
         changer = next(filter(changes_actions, between), None)
@@ -106,7 +122,7 @@ class Gate(Checkpoint):
     @property
     def own_step(self) -> bool:
         """Whether the environment's `step` is other than the one that is known to follow its world."""
-        return self.world.stepper is None or self.subclassed or "step" in vars(self.core)
+        return self.world.stepper is None or self.subclassed or has_own_step(self.core)
 
     @property
     def masks(self) -> bool:
@@ -145,8 +161,12 @@ class Gate(Checkpoint):
 
     @property
     def is_bare(self) -> bool:
-        """Whether an action goes straight to a `step` that is known to follow the world, and there is no other mask."""
-        return self._plain and not self.own_step and not self.masks
+        """Whether the base environment's `step` is known to follow the world, and may be called in the stack's place.
+
+        Its wrappers then do nothing but count a step in `timer`, and there is no other mask.
+        """
+        checked = all(layer.checked_step for layer in self._stack if type(layer) is PassiveEnvChecker)
+        return self._plain and checked and len(self._timers) < 2 and not self.own_step and not self.masks
 
     def step(self, action: int, taken: Transition | None = None) -> Transition | None:
         """The step as the outermost wrapper gives it, or None if it was stopped. The horizon truncates it.

@@ -1,6 +1,7 @@
 """The wrappers between a shield and the environment that its model describes."""
 
 from collections.abc import Callable
+from inspect import ismethod
 from typing import Any
 
 from gymnasium import Wrapper
@@ -53,7 +54,13 @@ def changes_actions(wrapper: object) -> bool:
 
 def is_plain(wrapper: object) -> bool:
     """Whether this is one that `gymnasium.make` adds, which hands on actions, observations and rewards as they are."""
-    return type(wrapper) in (TimeLimit, OrderEnforcing, PassiveEnvChecker) and "step" not in vars(wrapper)
+    return type(wrapper) in (TimeLimit, OrderEnforcing, PassiveEnvChecker) and not has_own_step(wrapper)
+
+
+def has_own_step(layer: Any) -> bool:
+    """Whether its `step` is other than that of its class. Asking `vars` would slow each use of its attributes."""
+    step, kind = layer.step, layer.__class__
+    return not (ismethod(step) and step.__self__ is layer and step.__func__ is kind.step)
 
 
 def is_third_party(method: object) -> bool:

@@ -30,6 +30,7 @@ COMPARED_AT_RESET = 5000
 """A table of more state-action pairs takes longer to compare than an episode does to run. If it is edited in place,
 that is found before the first step that would use the edit."""
 
+_ARRAY = np.ndarray
 _StepTest = Callable[[Any, Any, Any, float], object]
 
 
@@ -258,10 +259,24 @@ class Table(World):
 
     @override
     def is_ready(self, core: Any, observation: Any, state: Hashable, action: int) -> bool:
-        if self.stepper is not None and state is not None:  # Gymnasium's own steps are so quick that a call is felt
-            ready = core.s == state and core.P[state][action] == self.table[state][action]
-            return bool(ready and (self._rest[1] is None or self._has_its_cells(core, state, action)))
+        if self.stepper is not None and state is not None:
+            return bool(core.s == state and self.governs(core, state, action))
         return super().is_ready(core, observation, state, action)
+
+    @override
+    def readiness(self, state: Hashable, action: int) -> Callable[[Any], bool]:
+        """Gymnasium's own steps are so quick that each further call is felt."""
+        row, cells = self.table[state][action], self._rest[1]
+        if cells is None:
+            return lambda core: core.s == state and core.P[state][action] == row
+        if self.size > COMPARED_AT_RESET:
+            return super().readiness(state, action)
+        return lambda core: (
+            core.s == state
+            and core.P[state][action] == row
+            and type(now := core.desc) is _ARRAY
+            and now.tobytes() == cells
+        )
 
     def _has_its_cells(self, core: Any, state: Hashable, action: int) -> bool:
         """A lake's hazards are read from its map. Of a large one, only the cells that the step can enter count."""

@@ -8,6 +8,7 @@ from verishield.errors import InputError
 from verishield.gym.conformance import Conformance
 from verishield.gym.foresight import Foresee
 from verishield.gym.likeness import Likeness, Terms
+from verishield.gym.routine import Routine
 from verishield.gym.spaces import frozen
 from verishield.gym.table_world import Table
 from verishield.gym.worlds import Outcome, World
@@ -17,8 +18,8 @@ from verishield.resources.memo import Memo
 from verishield.runtime.controller import Controller
 from verishield.shields.base import Shield
 from verishield.shields.registry import kind_of, require_sound
-from verishield.tracking.follower import Interface, Step
-from verishield.tracking.tracker import Place, Tracker
+from verishield.tracking.follower import Interface
+from verishield.tracking.tracker import Tracker
 
 _SAMPLE = 1000
 
@@ -70,8 +71,7 @@ class Tie:
         witness = follower.witnessing(world.name, world.starts()) if readable and not world.unread else None
         self.tracker, self.witnessed = Tracker(witness or follower, self.controller), witness is not None
         """Whether a belief shield's model, by the look of its starts, names its states as the world does."""
-        self.routine: Memo[Hashable, tuple[Step, Place]] = Memo()
-        """The steps that `ShieldWrapper` has seen to be safe and to keep the guarantee, with where each leads."""
+        self.routine = Routine(20_000)
         self.exact = by_state and not isinstance(self.likeness.model, Product) and self.likeness.same_labels
         """Whether the world's hazards are just the model's."""
         self.asks_world = not world.unread and not (self.exact and world.harms_on_entry)

@@ -159,8 +159,10 @@ class VectorShieldWrapper(VectorWrapper):
             info = info | with_masks({"final_obs": shown, "final_info": last}, final)
         if self._rules.penalty:
             rewards = rewards - self._rules.penalty * (stepped["intervened"] & ~copies.idle)
-        going = ~copies.begun
-        info = self._with(info, {key: _only(going, stepped[key]) for key in _OF_STEPS}, going)
+        begun = np.flatnonzero(copies.begun)
+        for key in _OF_STEPS:
+            stepped[key][begun] = 0
+        info = info | with_masks({key: stepped[key] for key in _OF_STEPS}, ~copies.begun)
         return self._shown(observations), rewards, terminated, truncated, self._with(info, now, self._every)
 
     def step_distribution(self, probabilities: Any) -> Batched:
@@ -339,7 +341,7 @@ class VectorShieldWrapper(VectorWrapper):
 
     def _with(self, info: dict[str, Any], columns: Columns, present: Mask) -> dict[str, Any]:
         """As `_info`, from a batch."""
-        if present is not self._every and "guaranteed" in columns:
+        if present is not self._every:
             columns = {
                 key: column if key == "action_mask" else _only(present, column) for key, column in columns.items()
             }

@@ -1,6 +1,6 @@
 """What can be read of a live environment's dynamics, in one form for tables, models and MiniGrid's layouts."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import copy
 from typing import Any, NamedTuple, Self
 
@@ -115,6 +115,10 @@ class World:
         if state is None:
             return True
         return self.state_of(core, observation) == state and (bool(self.unread) or self.governs(core, state, action))
+
+    def readiness(self, state: Any, action: int) -> Callable[[Any], bool]:
+        """`is_ready` for one step, as a function of a base environment whose state is not its observation."""
+        return lambda core: self.is_ready(core, None, state, action)
 
     def entered(self, core: Any, observation: Any) -> Any:
         """`state_of`, just after the base environment has given this observation."""

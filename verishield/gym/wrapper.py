@@ -13,6 +13,7 @@ from verishield.gym.foresight import Observer, through_reader
 from verishield.gym.gate import Gate, Transition
 from verishield.gym.options import Beta, Replacement, Rules
 from verishield.gym.predicates import stale
+from verishield.gym.routine import admitted
 from verishield.gym.shield_source import Recipe, ShieldSource
 from verishield.gym.spaces import Extras, Reader
 from verishield.model.arrays import Mask
@@ -62,7 +63,7 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         self._gate = gate = Gate(env, on_mismatch == "continue", modelled)
         self._read, self._penalty, self._observer, self._world = state, penalty, Observer(), gate.world
         self._enforcer = enforcer = Enforcer(self._source.tie(gate.world), self.rules)
-        self._bare = False
+        self._bare, self._to_safest = False, replacement == "safest"
         enforcer.require_fit(gate.standing, self._foresee)
         gate.horizon = enforcer.tracker.horizon
         self._extras = Extras(observe_budget, observe_memory) if observe_budget or observe_memory else None
@@ -130,59 +131,65 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         if volatile and not report.fault:
             report = report._replace(fault=stale(volatile, self.unwrapped))
         info = enforcer.begin(report, shown, info, self._foresee)
-        self._bare = gate.is_bare and enforcer.tie.by_state and self._read is None and enforcer.tally is None
-        enforcer.replays = self._bare and enforcer.tracker.guaranteed and enforcer.is_routine()
+        self._check_bare()
+        self._find_spot()
         return self._shown(observation) if self._extras else observation, info
 
     @override
     def step(self, action: Any) -> Transition:
         """Take this action if it is allowed, and otherwise its replacement."""
         enforcer = self._enforcer
-        if not enforcer.replays:
+        if (spot := enforcer.spot) is None:
             return self._take(enforcer.choose(action))
-        # What follows is `_take` for a step that it has seen to be routine. Each call here would cost 1% of a step.
-        if type(action) is int and action in enforcer.offer.allowed:
+        # What follows is `_take` for a routine step. Each further call here would cost 2% of a step in FrozenLake.
+        gate, offer = self._gate, enforcer.offer
+        if type(action) is int and action in offer.allowed:
             proposed = executed = action
+        elif type(action) is int and action in offer.modelled and len(offer.safest) == 1 and self._to_safest:
+            proposed, executed = action, offer.safest[0]
         else:
             executed, proposed = enforcer.choose(action), enforcer.proposed
-        gate, tracker, before = self._gate, enforcer.tracker, enforcer.state
-        core, world, steps = gate.core, gate.world, enforcer.step + 1
-        if steps == gate.horizon or not world.is_ready(core, None, before, executed):
+        try:
+            is_ready, moves, told = spot[executed]
+        except KeyError:
+            is_ready, moves, told = admitted(spot, gate.world, enforcer.state, executed, enforcer.tracker.budget)
+        if not is_ready(gate.core):
             enforcer.proposed, enforcer.executed = proposed, executed
             return self._take(executed)
-        enforcer.replays, last_step, enforcer.last_step = False, enforcer.last_step, steps - 1  # halted, if this fails
-        observation, reward, terminated, truncated, info = taken = gate.env.step(executed)
-        state, enforcer.last_step = world.entered(core, observation), last_step
-        key = tracker.place, before, executed, state, reward, info.get("unsafe")
-        if terminated or (move := enforcer.tie.routine.get(key)) is None:
+        try:
+            observation, reward, terminated, truncated, info = gate.core.step(executed)
+        except BaseException:
+            enforcer.halt()
+            raise
+        if (timer := gate.timer) is not None:
+            timer._elapsed_steps = elapsed = timer._elapsed_steps + 1
+            truncated = truncated or elapsed >= timer._max_episode_steps
+        key = observation if type(observation) is int else gate.world.entered(gate.core, observation), reward
+        if terminated or (move := moves.get(key)) is None or info.get("unsafe"):
             enforcer.proposed, enforcer.executed = proposed, executed
-            return self._take(executed, taken, key)
-        tracker.last, tracker.place = move
+            result = self._take(executed, (observation, reward, terminated, truncated, info))
+            if enforcer.spot is not None and not terminated:
+                moves[key] = enforcer.spot, enforcer.state, enforcer.tracker.last, enforcer.tracker.place
+            return result
+        tracker = enforcer.tracker
+        enforcer.spot, state, tracker.last, tracker.place = move
         enforcer.state = enforcer.seen = gate.state = state
-        enforcer.step = gate.steps = steps
+        enforcer.step = gate.steps = steps = enforcer.step + 1
+        if steps == gate.horizon:
+            enforcer.spot, truncated = None, True
+        told = {**info, **told}
         if tracker.budget is None:
-            tracker.offer = offer = move[1].offer
+            tracker.offer = offer = move[3].offer
         else:
-            tracker.pay(move[0])
-            offer, info["budget"] = tracker.offer, tracker.budget
-        if "action_mask" in info:
-            offer = enforcer.combined(offer, info["action_mask"])
-        if intervened := executed != proposed:
+            tracker.pay(tracker.last)
+            offer, told["budget"] = tracker.offer, tracker.budget
+        enforcer.offer = offer = enforcer.combined(offer, info["action_mask"]) if "action_mask" in info else offer
+        if executed != proposed:
             enforcer.interventions += 1
+            told["proposed_action"], told["intervened"] = proposed, True
             reward = float(reward) - self._penalty if self._penalty else reward
-        enforcer.offer, enforcer.replays = offer, True
-        info = {
-            **info,
-            "action_mask": offer.mask.copy(),
-            "guaranteed": True,
-            "episode_interventions": enforcer.interventions,
-            "unsafe": False,
-            "episode_violations": enforcer.violations,
-            "proposed_action": proposed,
-            "executed_action": executed,
-            "intervened": intervened,
-        }
-        return self._shown(observation) if self._extras else observation, reward, terminated, truncated, info
+        told["action_mask"], told["episode_interventions"] = offer.mask.copy(), enforcer.interventions
+        return self._shown(observation) if self._extras else observation, reward, terminated, truncated, told
 
     def step_distribution(self, probabilities: Any) -> Transition:
         """Take an action drawn from these probabilities, changed no more than the guarantee needs.
@@ -194,7 +201,7 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         finally:
             self._enforcer.tracker.withdraw()
 
-    def _take(self, action: int, taken: Transition | None = None, key: Hashable = None) -> Transition:
+    def _take(self, action: int, taken: Transition | None = None) -> Transition:
         enforcer, gate = self._enforcer, self._gate
         try:
             observation, reward, terminated, truncated, info = gate.step(action, taken) or (None, 0.0, False, False, {})
@@ -203,12 +210,21 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         except BaseException:  # the environment may have moved, and the shield has not followed
             enforcer.halt()
             raise
-        enforcer.replays = self._bare and enforcer.tracker.guaranteed and enforcer.is_routine()
-        if key is not None and enforcer.replays and not terminated and not info["unsafe"]:
-            enforcer.tie.routine.keep(key, (enforcer.tracker.last, enforcer.tracker.place))
+        if enforcer.step == 1 and not self._bare:  # Gymnasium's checker has now seen a step
+            self._check_bare()
+        self._find_spot()
         if self._penalty and action != enforcer.proposed:
             reward = float(reward) - self._penalty
         return self._shown(observation) if self._extras else observation, reward, terminated, truncated, info
+
+    def _check_bare(self) -> None:
+        enforcer = self._enforcer
+        self._bare = self._gate.is_bare and enforcer.tie.by_state and self._read is None and enforcer.tally is None
+
+    def _find_spot(self) -> None:
+        enforcer, tracker = self._enforcer, self._enforcer.tracker
+        routine = self._bare and tracker.guaranteed and enforcer.violations == 0 and enforcer.is_routine()
+        enforcer.spot = enforcer.tie.routine.spot(tracker.place, enforcer.state) if routine else None
 
     def _foresee(self, state: Any, observation: Any) -> Any:
         if self._read is None:

@@ -23,4 +23,4 @@ class Memo(dict[K, V]):
 
     @override
     def __reduce__(self) -> tuple[Any, ...]:
-        return Memo, (self.room,)
+        return type(self), (self.room,)

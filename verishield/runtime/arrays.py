@@ -124,14 +124,17 @@ class Index:
 
     Each column is clipped to one past its range, where no row has a key. Columns are joined into one key for as long as
     that fits 32 bits. The key is then replaced by its rank among those in use, and the next columns are joined to that.
+    Columns that are known to be from 0 and below `sizes` need no clipping.
     """
 
-    def __init__(self, columns: Sequence[Ints], values: Ints, missing: int) -> None:
+    def __init__(self, columns: Sequence[Ints], values: Ints, missing: int, sizes: Sequence[int] = ()) -> None:
         self._digits: list[tuple[int, int, Ints | None]] = []
         """For each column: its least digit, its number of digits, and any keys to rank before it."""
         key, space, self._room = np.zeros(len(values), np.int64), 1, 0
-        for column in columns:
+        self._clips = not sizes
+        for place, column in enumerate(columns):
             low, high = (int(column.min()) - 1, int(column.max()) + 1) if len(column) else (0, 0)
+            low, high = (0, sizes[place] - 1) if sizes else (low, high)
             size, ranked = high - low + 1, None
             if space * size > _NARROW and space > len(values) + 1:
                 ranked, key = np.unique(key, return_inverse=True)
@@ -151,7 +154,7 @@ class Index:
         library.require_room(self._room)
         key = None
         for column, (low, size, ranked) in zip(columns, self._digits, strict=True):
-            digit = library.xp.clip(column, low, low + size - 1) - low
+            digit = library.xp.clip(column, low, low + size - 1) - low if self._clips else column
             key = digit if key is None else _rank(library, ranked, key) * size + digit
         return library.take(self._values, _rank(library, self._keys, key))
 

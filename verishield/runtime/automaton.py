@@ -83,7 +83,9 @@ class AutomatonController(Controller):
     def _by_branch(self) -> tuple[Index, Ints | None, Ints, Mask]:
         graph, none = self.graph, len(self.graph.target)
         read = np.flatnonzero(graph.symbol >= 0)
-        index = Index([owners(graph.branch_start)[read], graph.symbol[read]], read, none)
+        index = Index(
+            [owners(graph.branch_start)[read], graph.symbol[read]], read, none, (self.choices + 1, len(graph.first))
+        )
         otherwise = padded(np.where(graph.otherwise < 0, none, graph.otherwise), none)
         targets = padded(graph.target, self.nodes)
         return index, otherwise if (otherwise < none).any() else None, targets, padded(graph.scores, False)
@@ -94,22 +96,36 @@ class AutomatonController(Controller):
         return nodes * self._width + library.xp.clip(actions, -1, self._width - 1)
 
     def follow(self, library: Library, nodes: Any, actions: Any, symbols: Any) -> tuple[Any, Any, Any]:
-        """The choice and the branch that each step took, and the node after it."""
+        """The choice, the branch and its target for each step. Each action must be a column, or one off."""
         xp, (index, otherwise, targets, _) = library.xp, self._by_branch
-        choices = library.take(self._choice, self._slots(library, nodes, actions))
+        choices = library.take(self._choice, nodes * self._width + actions)
         branches = index.find(library, [choices, symbols])
         if otherwise is not None:
             branches = xp.where(branches < len(targets) - 1, branches, library.take(otherwise, choices))
-        after = library.take(targets, branches)
-        return choices, branches, xp.where(after < self.nodes, after, library.take(self._by_node[1], symbols))
+        return choices, branches, library.take(targets, branches)
+
+    def resumed(self, library: Library, symbols: Any) -> Any:
+        """The nodes from which to go on after steps that the graph lacks."""
+        return library.take(self._by_node[1], symbols)
+
+    @override
+    def _step(self, library: Library, memory: Memory[Any], actions: Any, states: Any) -> Memory[Any]:
+        xp, allowed = library.xp, self._allows(library, memory, actions)
+        choices, branches, nodes = self.follow(library, memory.node, xp.clip(actions, -1, self._width - 1), states)
+        known = nodes < self.nodes
+        nodes, kept = xp.where(known, nodes, self.resumed(library, states)), memory.guaranteed & allowed & known
+        after = self.moved(library, memory, xp.where(known, choices, 0), xp.where(known, branches, 0), nodes)
+        return self.forfeited(
+            library, after._replace(guaranteed=kept, reached=xp.where(known, after.reached, memory.reached))
+        )
 
     @abstractmethod
     def moved(self, library: Library, memory: Memory[Any], choices: Any, branches: Any, nodes: Any) -> Memory[Any]:
         """The memory after allowed choices took these branches to these nodes."""
 
+    @abstractmethod
     def forfeited(self, library: Library, memory: Memory[Any]) -> Memory[Any]:
-        """The memory once the episodes that have lost their guarantee have lost all that it bought them."""
-        return memory
+        """The memory without the guarantee where that has run out, and there without what it bought."""
 
     @override
     def remembered(self, memory: Memory[Array]) -> Array:

@@ -102,9 +102,11 @@ class Budget(AutomatonController):
         """The budget that buys the least risky choices and no others."""
         return float(self.book.value[row * self.book.places + node])
 
-    def prices(self, row: int, choice: int) -> list[float]:
-        """A choice's price at each level."""
-        return self.book.price[row * self.choices + choice :: self.book.rows * self.choices].tolist()  # type: ignore[no-any-return]
+    @cached_property
+    def _cheapest(self) -> Floats:
+        """By row and choice, the least price at any level."""
+        cheapest: Floats = self.ledger.price.reshape(self.ledger.levels, self.ledger.rows, -1).min(axis=0)
+        return cheapest
 
     @override
     def inside(self, node: int, reached: bool) -> bool:
@@ -112,12 +114,15 @@ class Budget(AutomatonController):
 
     @override
     def options(self, node: int, reached: bool, row: int) -> Options:
-        prices = {choice: min(self.prices(row, choice)) for choice in range(*self.choice_start[node : node + 2])}
+        first, end = self.book.graph.choice_start[node : node + 2]
+        prices = dict(enumerate(self._cheapest[row, first:end].tolist(), first))
         return Options(prices, [ledger.safest_choice(self.book, row, node)])
 
     def level(self, row: int, choice: int, budget: float) -> tuple[int, float, float]:
         """The level at which a budget buys a choice, with the range of budgets that buy it at that level."""
-        level, prices = ledger.level_of(self.book, row, choice, budget), self.prices(row, choice)
+        book = self.book
+        prices = book.price[row * self.choices + choice :: book.rows * self.choices].tolist()
+        level = ledger.level_of(book, row, choice, budget)
         return level, prices[level] if level >= 0 else 0.0, min(prices[level + 1 :], default=np.inf)
 
     def allowed(self, node: int, step: int, budget: float) -> list[int]:
@@ -128,7 +133,7 @@ class Budget(AutomatonController):
     @override
     def widest(self, blocked_too: bool = False) -> Table:
         """Mixing can take any action at all, unless there is no budget to spend."""
-        free = self.ledger.price.reshape(-1, self.choices).min(axis=0) == 0
+        free = self._cheapest.min(axis=0) == 0
         return Table(self.action_names, self.encode, self.choice_start, self._graph, [free | self.risky | blocked_too])
 
     def mixed(self, node: int, row: int, budget: float, shares: list[float], uniform: float) -> Draw:
@@ -219,18 +224,10 @@ class Budget(AutomatonController):
         return library.take(self._tables.safest, self._row(library, memory.steps, self.nodes + 1) + memory.node)
 
     @override
-    def _step(self, library: Library, memory: Memory[Any], actions: Any, states: Any) -> Memory[Any]:
-        xp, end = library.xp, len(self.graph.target)
-        choices, branches, nodes = self.follow(library, memory.node, actions, states)
-        kept = memory.guaranteed & self._allows(library, memory, actions) & (branches < end)
-        kept = kept if self.horizon is None else kept & (memory.steps < self.horizon)
-        after = self.moved(library, memory, xp.where(kept, choices, 0), xp.where(kept, branches, 0), nodes)
-        return self.forfeited(library, after._replace(guaranteed=kept))
-
-    @override
     def forfeited(self, library: Library, memory: Memory[Any]) -> Memory[Any]:
+        kept = memory.guaranteed if self.horizon is None else memory.guaranteed & (memory.steps <= self.horizon)
         least = library.take(self._tables.least, self._row(library, memory.steps, self.nodes + 1) + memory.node)
-        return memory._replace(budget=library.xp.where(memory.guaranteed, memory.budget, least))
+        return memory._replace(guaranteed=kept, budget=library.xp.where(kept, memory.budget, least))
 
     @override
     def moved(self, library: Library, memory: Memory[Any], choices: Any, branches: Any, nodes: Any) -> Memory[Any]:

@@ -154,5 +154,4 @@ def pick(library: Library, masks: Any, uniforms: Any) -> Any:
 def drawn_rank(library: Library, uniforms: Any, counts: Any) -> Any:
     """A whole number from 0 and below each count, even for a number that is not in [0, 1)."""
     xp = library.xp
-    rank = xp.astype(uniforms * counts, library.integer)
-    return xp.where((rank >= 0) & (rank < counts), rank, 0)
+    return xp.astype(uniforms * counts, library.integer) % counts

@@ -102,12 +102,9 @@ class Table(AutomatonController):
         return library.take(self._masks.ranked, rows * self._width + rank)
 
     @override
-    def _step(self, library: Library, memory: Memory[Any], actions: Any, states: Any) -> Memory[Any]:
-        _, branches, nodes = self.follow(library, memory.node, actions, states)
-        kept = self._allows(library, memory, actions) & (branches < len(self.graph.target))
-        after = self.moved(library, memory, None, branches, nodes)
-        inside = library.take(self._masks.inside, self._rows(library, after))
-        return after._replace(guaranteed=memory.guaranteed & kept & inside)
+    def forfeited(self, library: Library, memory: Memory[Any]) -> Memory[Any]:
+        inside = library.take(self._masks.inside, self._rows(library, memory))
+        return memory._replace(guaranteed=memory.guaranteed & inside)
 
     @override
     def moved(self, library: Library, memory: Memory[Any], choices: Any, branches: Any, nodes: Any) -> Memory[Any]:

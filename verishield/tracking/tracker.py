@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from verishield.resources.memo import Memo
@@ -26,6 +26,8 @@ class Place:
     node: Any
     reached: bool
     inside: bool
+    choices: Mapping[int, int]
+    ended: bool
     offer: Offer
     """With a budget, this is only for a place in which that makes no difference."""
 
@@ -37,6 +39,11 @@ class Tracker:
     with no guarantee, it holds the least risky actions. A step that was seen before is one look-up.
     """
 
+    __slots__ = (  # a copy with a `__dict__` would be slower at each step
+        *("follower", "controller", "horizon", "account", "budget", "row", "guaranteed", "last", "place", "offer"),
+        *("_drawn", "_places", "_moves", "_tiers", "_rates", "_offers"),
+    )
+
     def __init__(self, follower: Follower, controller: Controller) -> None:
         self.follower, self.controller, self.horizon = follower, controller, controller.horizon
         self.account = controller if isinstance(controller, Budget) else None
@@ -46,7 +53,9 @@ class Tracker:
         self._places: Memo[Hashable, Place] = Memo()
         self._moves: Memo[Hashable, tuple[Step, Place]] = Memo()
         self._tiers: Memo[Hashable, _Tiers] = Memo()
-        self._rates: Memo[Hashable, tuple[float, float, tuple[float, ...]]] = Memo()
+        self._rates: Memo[Hashable, tuple[Any, ...]] = Memo()
+        """By row and branch: a range of budgets, their `rate`, and the tiers after it."""
+        self._offers: Memo[Hashable, list[Offer]] = Memo()
         self.last, self.place = self._arrival(Step(-1, -1, LOST, False), False)
         self.offer = self.place.offer
 
@@ -107,17 +116,20 @@ class Tracker:
     def pay(self, step: Step) -> None:
         """Pass the budget on along a step that it bought, into the present place."""
         account: Any = self.account
-        row, budget = self.row, self.budget
-        if self._drawn is None:
-            known = self._rates.get(key := (row, step.branch))
-            if known is None or not known[0] <= budget < known[1]:  # type: ignore[operator]
-                level, least, beyond = account.level(row, step.choice, budget)
-                known = self._rates.keep(key, (least, beyond, rate(account.book, row, level, step.choice, step.branch)))
-            self.budget = converted(budget, *known[2])  # type: ignore[arg-type]
-        else:
+        row, budget = self.row, self.budget or 0.0
+        self.row = row + 1 if row < account.last_row else row
+        if self._drawn is not None:
             self.budget, self._drawn = account.carried(row, step.choice, step.branch, budget, self._drawn), None
-        if row < account.last_row:
-            self.row = row + 1
+        elif self.guaranteed:
+            known = self._rates.get(key := step.branch * account.ledger.rows + row)
+            if known is None or not known[0] <= budget < known[1]:
+                level, least, beyond = account.level(row, step.choice, budget)
+                terms = rate(account.book, row, level, step.choice, step.branch)
+                known = self._rates.keep(key, (least, beyond, *terms, *self._tiers_here()))
+            _, _, kept, cost, slope, floor, ceiling, prices, offers = known
+            self.budget = budget = converted(budget, kept, cost, slope, floor, ceiling)
+            self.offer = offers[bisect_right(prices, budget)]
+            return
         self._update()
 
     def give_up(self) -> None:
@@ -134,7 +146,7 @@ class Tracker:
 
         It is conditioned on the mask. A budget instead mixes in its safest action, as little as fits.
         """
-        if self.account is not None and not offer.ended and (choices := self.follower.choices(self.place.node)):
+        if self.account is not None and not offer.ended and (choices := self.place.choices):
             return self._mixed(self.account, choices, shares, uniform)
         proposed = draw(shares, uniform())
         if proposed in offer.allowed:
@@ -165,8 +177,11 @@ class Tracker:
         node, reached = step.node, reached or step.scores
         key = node, step.witnessed and step.witnessed.node, reached
         if (place := self._places.get(key)) is None:
-            inside = node != LOST and self.controller.inside(node, reached)
-            place = self._places.keep(key, Place(key, node, reached, inside, self._offers(node, reached, 0)[1][-1]))
+            known, follower = node != LOST, self.follower
+            inside, ended = known and self.controller.inside(node, reached), known and follower.has_ended(node)
+            choices = follower.choices(node) if known else {}
+            place = Place(key, node, reached, inside, choices, ended, self.interface.offer(ended=ended))
+            place = self._places.keep(key, replace(place, offer=self._tiers_of(place, 0)[1][-1]))
         return step, place
 
     def _update(self) -> None:
@@ -176,17 +191,25 @@ class Tracker:
             return
         if not self.guaranteed:
             self.budget = 1.0 if place.node == LOST else account.least(place.node, self.row)
-        key = place, self.row
-        prices, offers = self._tiers.get(key) or self._tiers.keep(key, self._offers(place.node, False, self.row))
-        self.offer = offers[bisect_right(prices, self.budget)]  # type: ignore[type-var]
+        prices, offers = self._tiers_here()
+        self.offer = offers[bisect_right(prices, self.budget or 0.0)]
 
-    def _offers(self, node: Any, reached: bool, row: int) -> _Tiers:
-        choices = {} if node == LOST else self.follower.choices(node)
-        ended, offer = node != LOST and self.follower.has_ended(node), self.interface.offer
-        if not choices:
-            return [], [offer(ended=ended)]
-        prices, least_risky = self.controller.options(node, reached, row)
-        safest = [a for a, c in choices.items() if c in least_risky] or self.follower.cautious(node)
-        tiers = sorted({prices[c] for c in choices.values() if c in prices})
-        masks = [[a for a, c in choices.items() if c in prices and prices[c] <= tier] for tier in tiers]
-        return tiers, [offer(allowed, choices, safest, ended) for allowed in (safest, *masks)]
+    def _tiers_here(self) -> _Tiers:
+        key = self.place, self.row
+        return self._tiers.get(key) or self._tiers.keep(key, self._tiers_of(*key))
+
+    def _tiers_of(self, place: Place, row: int) -> _Tiers:
+        """The rows of a horizon have other prices, but mostly in the same order, and so the same offers."""
+        if not (choices := place.choices):
+            return [], [place.offer]
+        prices, least_risky = self.controller.options(place.node, place.reached, row)
+        own = {action: prices[choice] for action, choice in choices.items() if choice in prices}
+        tiers = sorted(set(own.values()))
+        key = place.key, tuple(least_risky), *map(tiers.index, own.values())
+        if (offers := self._offers.get(key)) is None:
+            safest = [a for a, c in choices.items() if c in least_risky] or self.follower.cautious(place.node)
+            masks = safest, *([action for action, price in own.items() if price <= tier] for tier in tiers)
+            offers = self._offers.keep(
+                key, [self.interface.offer(mask, choices, safest, place.ended) for mask in masks]
+            )
+        return tiers, offers
