@@ -41,7 +41,7 @@ from verishield.runtime.controller import Memory as Memory
 from verishield.shields.base import Shield as Shield
 from verishield.shields.belief import BeliefShield as BeliefShield
 from verishield.shields.budget import BudgetShield as BudgetShield
-from verishield.shields.constrained import ConflictError as ConflictError
+from verishield.shields.conflict import ConflictError as ConflictError
 from verishield.shields.constrained import ConstrainedShield as ConstrainedShield
 from verishield.shields.guarantee import Guarantee as Guarantee
 from verishield.shields.reach_avoid import ReachAvoidShield as ReachAvoidShield

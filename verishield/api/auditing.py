@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 import numpy as np
-from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.io.numerals import text_above, text_below
@@ -16,6 +15,7 @@ from verishield.model.decisions import read_decision
 from verishield.model.expectation import NEGLIGIBLE
 from verishield.model.mdp import MDP
 from verishield.model.rationals import probability
+from verishield.overrides import override
 from verishield.resources.deadline import TIME_LIMIT, Deadline
 from verishield.resources.limits import Limits, check_count, check_horizon
 from verishield.shields.base import Certified

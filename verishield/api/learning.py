@@ -8,8 +8,6 @@ from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from typing_extensions import override
-
 from verishield.api.loading import load
 from verishield.errors import InputError
 from verishield.formats.cautions import ModelWarning, quietly, warn_of
@@ -25,6 +23,7 @@ from verishield.model.arrays import Ints, owners, row_sums
 from verishield.model.mdp import MDP
 from verishield.model.names import plain, some
 from verishield.model.rationals import probability
+from verishield.overrides import override
 from verishield.resources.limits import Limits, check_count
 from verishield.shields.suffixes import is_table
 

@@ -9,8 +9,6 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-from typing_extensions import override
-
 from verishield.api.comparison import HORIZON, compare
 from verishield.api.explaining import LONGEST, explain
 from verishield.api.risk import goal_curve
@@ -21,6 +19,7 @@ from verishield.kinds.sure import with_best_goal
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
 from verishield.model.programs import ProgramMDP
+from verishield.overrides import override
 from verishield.reports.page.findings import Findings, Standing
 from verishield.reports.page.masks import View, view_of
 from verishield.reports.page.render import Recipe, render
@@ -29,7 +28,7 @@ from verishield.resources.deadline import TIME_LIMIT, Deadline
 from verishield.resources.files import StrPath, replacing
 from verishield.resources.limits import Limits, check_count
 from verishield.shields.base import Certified
-from verishield.shields.constrained import ConflictError
+from verishield.shields.conflict import ConflictError
 from verishield.shields.paths import FAILS
 from verishield.shields.registry import KINDS
 from verishield.shields.storage import shield_on

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from typing_extensions import override
-
+from verishield.overrides import override
 from verishield.shields.paths import Path
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from verishield.cli.models import describe
 from verishield.cli.outcome import Outcome
 from verishield.model.mdp import MDP
-from verishield.shields.constrained import OBJECTIVES, ConflictError
+from verishield.shields.conflict import OBJECTIVES, ConflictError
 
 
 def add_condition_arguments(parser: argparse.ArgumentParser, solving: bool) -> None:

@@ -12,11 +12,10 @@ from dataclasses import replace
 from importlib import import_module
 from typing import NoReturn
 
-from typing_extensions import override
-
 from verishield.cli import terminal
 from verishield.cli.outcome import Outcome
 from verishield.errors import INTERNAL, InputError, UndecidedError, VerishieldError
+from verishield.overrides import override
 
 COMMANDS = {
     "info": "count a model's states, choices and transitions",

@@ -6,10 +6,9 @@ import os
 import re
 from typing import TYPE_CHECKING
 
-from typing_extensions import override
-
 from verishield.errors import InputError
 from verishield.io.numerals import ungrouped
+from verishield.overrides import override
 from verishield.resources.deadline import TIME_LIMIT
 from verishield.resources.limits import Limits
 

@@ -21,7 +21,7 @@ from verishield.kinds.sure import ENGINES
 from verishield.model.names import plain
 from verishield.model.rationals import probability
 from verishield.shields.base import Shield
-from verishield.shields.constrained import ConflictError
+from verishield.shields.conflict import ConflictError
 from verishield.shields.paths import FAILS, Path
 from verishield.shields.suffixes import check_name
 

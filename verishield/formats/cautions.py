@@ -3,7 +3,6 @@
 import re
 import warnings
 from collections.abc import Collection, Hashable, Iterable, Sequence
-from difflib import get_close_matches
 from enum import Enum
 from unicodedata import normalize
 
@@ -54,6 +53,8 @@ def unmatched(place: str, missing: Sequence[Hashable], others: Iterable[Hashable
                 raise InputError(f"{place}: there is no state {name!r:.60}; is {spellings[key]!r:.60} meant?")
         if isinstance(name, str) and _OPERATORS & set(name) and _OPERATORS.isdisjoint("".join(spellings)):
             raise InputError(f"{place}: there is no state {name!r:.60}; give names or a predicate, not an expression")
+    from difflib import get_close_matches
+
     close = get_close_matches(_folded(missing[0]), spellings, n=1, cutoff=0.65) if len(spellings) <= _FEW else []
     hint = f" Is {spellings[close[0]]} meant?" if close and _is_text(missing[0]) else " Is that a typo?"
     return (f"{place}: {absent} {some(missing)}.{hint}",)

@@ -27,7 +27,7 @@ Test = Callable[[Any], object] | Collection[Any] | None
 
 
 def from_function(
-    successors: Callable[[Any], Mapping[Any, Any]],
+    successors: Callable[[Any], Mapping[Any, Any] | None],
     initial: Any,
     *,
     unsafe: Test = None,

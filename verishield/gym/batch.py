@@ -133,7 +133,7 @@ class Batch:
             uniforms = None if self._rule == "first" else self._stream.batch(len(blocked))
             if self._rule == "safest":
                 memory = Memory(*(column.take(blocked) for column in self.memory))
-                executed[blocked] = self.controller.safest(self.library, memory, uniforms)
+                executed[blocked] = self.controller.safest(memory, uniforms)
             else:
                 executed[blocked] = pick(self.library, masks[blocked], uniforms)
         self._proposed, self._executed = proposed, executed

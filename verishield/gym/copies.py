@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import iterate
-from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.gym.foresight import Observer
@@ -17,6 +16,7 @@ from verishield.gym.stack import Checkpoint, StoppedError, layers
 from verishield.gym.vector import reset_mask
 from verishield.gym.worlds import Assigned, World
 from verishield.model.arrays import Ints
+from verishield.overrides import override
 
 Batched = tuple[Any, Any, Any, Any, dict[str, Any]]
 Reports = dict[int, Report]

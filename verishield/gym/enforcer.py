@@ -8,7 +8,6 @@ from operator import index
 from typing import Any
 
 import numpy as np
-from typing_extensions import override
 
 from verishield.errors import InputError, MismatchError
 from verishield.gym.conformance import stays
@@ -17,6 +16,7 @@ from verishield.gym.gate import Report
 from verishield.gym.options import Rules, read_shares
 from verishield.gym.routine import Spot
 from verishield.gym.tie import Tie
+from verishield.overrides import override
 from verishield.resources.memo import Memo
 from verishield.runtime.controller import Memory
 from verishield.runtime.streams import Stream, draw

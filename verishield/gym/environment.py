@@ -7,13 +7,13 @@ from typing import Any
 
 import gymnasium
 from gymnasium import spaces
-from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.gym.dynamics import Dynamics, Tables, drawn
 from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP
 from verishield.native.kernel import for_python
+from verishield.overrides import override
 
 
 class ModelEnv(gymnasium.Env[Any, Any]):

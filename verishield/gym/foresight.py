@@ -9,11 +9,11 @@ import numpy as np
 from gymnasium import ObservationWrapper
 from gymnasium.vector import VectorObservationWrapper
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
-from typing_extensions import override
 
 from verishield.gym.gate import Gate
 from verishield.gym.stack import is_third_party, layers
 from verishield.gym.worlds import Assigned
+from verishield.overrides import override
 
 Foresee = Callable[[Any, Any], Any]
 """From a world's state, and the base environment's observation or None. It raises an error if it cannot tell."""

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.wrappers import PassiveEnvChecker, TimeLimit
-from typing_extensions import override
 
 from verishield.gym.environment import ModelEnv
 from verishield.gym.hidden import POMDPEnv
@@ -33,6 +32,7 @@ from verishield.gym.stack import (
 from verishield.gym.table_world import Table, has_table, no_table
 from verishield.gym.vector import ModelVectorEnv
 from verishield.gym.worlds import Assigned, World
+from verishield.overrides import override
 
 Transition = tuple[Any, Any, bool, bool, dict[str, Any]]
 Step = Callable[[Any], Transition]

@@ -6,11 +6,11 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium import spaces
-from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.gym.environment import ModelEnv
 from verishield.model.pomdp import POMDP
+from verishield.overrides import override
 from verishield.runtime.streams import draw
 
 

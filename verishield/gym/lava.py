@@ -5,12 +5,11 @@ from dataclasses import replace
 from itertools import product
 from typing import Any
 
-from typing_extensions import override
-
 from verishield.formats.cautions import quietly
 from verishield.formats.function import from_function
 from verishield.gym.worlds import Outcome, World
 from verishield.model.mdp import MDP
+from verishield.overrides import override
 
 _AHEAD = (1, 0), (0, 1), (-1, 0), (0, -1)
 _LEFT, _RIGHT, _FORWARD, _ACTIONS = 0, 1, 2, 7

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
-from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.gym.copies import Batched, Copies, ModelCopies
@@ -17,6 +16,7 @@ from verishield.gym.gate import Gate, Report, described, world_of
 from verishield.gym.stack import core_of, no_layer
 from verishield.gym.vector import ModelVectorEnv
 from verishield.gym.worlds import Assigned, World
+from verishield.overrides import override
 
 _KEY = "verishield"
 """Under this key a copy's `info` carries its message, and under this name a worker's environment has its `_Copy`."""

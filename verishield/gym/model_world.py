@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from typing_extensions import override
 
 from verishield.formats.hazards import either
 from verishield.gym.dynamics import Dynamics
@@ -17,6 +16,7 @@ from verishield.gym.vector import ModelVectorEnv
 from verishield.gym.worlds import Outcome, World
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
+from verishield.overrides import override
 
 
 class ModelWorld(World):

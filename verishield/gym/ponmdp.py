@@ -7,9 +7,9 @@ import gymnasium
 import numpy as np
 from gymnasium.error import ResetNeeded
 from gymnasium.spaces import Discrete
-from typing_extensions import override
 
 from verishield.errors import InputError
+from verishield.overrides import override
 from verishield.theory.pomdp.instances import random_ponmdp
 from verishield.theory.pomdp.model import PONMDP
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
-from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.gym.vector_wrapper import VectorShieldWrapper
 from verishield.gym.worlds import Assigned
 from verishield.model.arrays import Mask
+from verishield.overrides import override
 from verishield.resources.files import StrPath
 from verishield.shields.base import Certified, Shield
 from verishield.shields.guarantee import Guarantee

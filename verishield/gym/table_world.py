@@ -11,7 +11,6 @@ from typing import Any, Self
 
 import numpy as np
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
-from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.formats import function
@@ -24,6 +23,7 @@ from verishield.gym.worlds import Outcome, World
 from verishield.model.assembly import GOAL, TERMINAL, UNSAFE
 from verishield.model.mdp import MDP, Specification
 from verishield.model.names import idle
+from verishield.overrides import override
 from verishield.resources.limits import Limits
 
 COMPARED_AT_RESET = 5000

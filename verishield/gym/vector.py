@@ -7,12 +7,12 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
-from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.gym.dynamics import Dynamics
 from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP
+from verishield.overrides import override
 from verishield.resources.limits import check_count
 
 

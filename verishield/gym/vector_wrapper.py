@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorWrapper
 from gymnasium.vector.utils import batch_space, iterate
-from typing_extensions import override
 
 from verishield.errors import InputError, MismatchError
 from verishield.gym.batch import Batch, Columns, Plan
@@ -25,6 +24,7 @@ from verishield.gym.vector import reset_mask, with_masks
 from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
+from verishield.overrides import override
 from verishield.resources.files import StrPath
 from verishield.runtime.streams import Stream
 from verishield.shields.base import Certified, Shield

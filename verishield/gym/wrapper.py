@@ -6,7 +6,6 @@ from typing import Any
 
 import gymnasium
 from gymnasium.utils import RecordConstructorArgs
-from typing_extensions import override
 
 from verishield.gym.enforcer import Enforcer
 from verishield.gym.foresight import Observer, through_reader
@@ -19,6 +18,7 @@ from verishield.gym.spaces import Extras, Reader
 from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
+from verishield.overrides import override
 from verishield.resources.files import StrPath
 from verishield.shields.base import Certified, Shield
 from verishield.shields.guarantee import Guarantee

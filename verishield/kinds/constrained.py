@@ -12,7 +12,8 @@ from verishield.kinds.sure import (
     with_best_goal,
 )
 from verishield.model.mdp import MDP
-from verishield.shields.constrained import OBJECTIVES, ConstrainedShield
+from verishield.shields.conflict import OBJECTIVES
+from verishield.shields.constrained import ConstrainedShield
 from verishield.shields.registry import KINDS, Inquiry, Kind, Request
 from verishield.shields.sure import SureShield
 

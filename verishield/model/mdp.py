@@ -8,7 +8,6 @@ from operator import mul
 from typing import Any, NamedTuple
 
 import numpy as np
-from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.io.numerals import text_above
@@ -18,6 +17,7 @@ from verishield.model.names import canonical
 from verishield.model.rationals import Rationals
 from verishield.model.uncertainty import NO_NATURE, Nature, Uncertainty
 from verishield.native.kernel import Buffer
+from verishield.overrides import override
 
 ROW_TOLERANCE = 1e-5 + 1e-13
 """How far from 1 a row may sum. The excess lets 3 × 0.33333 pass however its doubles round."""

@@ -8,11 +8,11 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.model.arrays import Ints
 from verishield.model.names import Names
+from verishield.overrides import override
 
 VIOLATED, ENDED = 0, 1
 _WORDS = "violated", "ended"

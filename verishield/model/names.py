@@ -11,10 +11,10 @@ from typing import Any
 from unicodedata import normalize
 
 import numpy as np
-from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.model.arrays import Ints
+from verishield.overrides import override
 
 HIDDEN_UNSAFE = "<unsafe>"
 HIDDEN_GOAL = "<goal>"

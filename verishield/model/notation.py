@@ -5,11 +5,10 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any
 
-from typing_extensions import override
-
 from verishield.model.terms import BOOL, INT, Term, Values, const, make, subterms
 from verishield.model.valuations import Variable
 from verishield.model.widening import widened
+from verishield.overrides import override
 
 _SMT = {"&": "and", "|": "or", "!": "not", "?": "ite", "real": "to_real", "floor": "to_int"}
 _MIRRORED = {"<": ">", "<=": ">=", "=": "="}

@@ -6,13 +6,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
-from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.model.arrays import Floats, Ints, positions, shares, starts
 from verishield.model.mdp import MDP, Specification
 from verishield.model.names import Names, canonical
 from verishield.native.kernel import Buffer
+from verishield.overrides import override
 
 if TYPE_CHECKING:
     from verishield.model.product import Product

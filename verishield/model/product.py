@@ -6,7 +6,6 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from typing_extensions import override
 
 from verishield.model.arrays import Floats, Ints, Mask, code_type
 from verishield.model.layout import Layout
@@ -15,6 +14,7 @@ from verishield.model.monitor import ENDED, VIOLATED, Monitor, Monitored
 from verishield.model.names import NOTHING, STAY
 from verishield.model.rationals import ONE
 from verishield.native.kernel import Buffer, Kernel, wrapped_product
+from verishield.overrides import override
 from verishield.resources import progress
 from verishield.resources.limits import Limits
 

@@ -7,13 +7,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
-from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP, Specification
 from verishield.model.names import idle, some
 from verishield.model.valuations import Valuations, Variable
+from verishield.overrides import override
 from verishield.resources.deadline import Deadline
 
 if TYPE_CHECKING:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from typing_extensions import override
 
 from verishield.model.arrays import Ints
 from verishield.model.layout import Layout
@@ -14,6 +13,7 @@ from verishield.model.mdp import MDP, Graph, Specification
 from verishield.model.names import HIDDEN_END, STAY, Names, in_order, some
 from verishield.model.rationals import ONE
 from verishield.native.kernel import Buffer
+from verishield.overrides import override
 
 LOST, ENDED, START, FIRST = range(4)
 """Three nodes without members come before the supports: failure cannot be ruled out; the episode is over; nothing

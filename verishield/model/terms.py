@@ -9,10 +9,9 @@ from fractions import Fraction
 from typing import Any
 from weakref import WeakValueDictionary
 
-from typing_extensions import override
-
 from verishield.errors import UndecidedError
 from verishield.model.operators import OPERATIONS
+from verishield.overrides import override
 
 BOOL, INT, REAL = "Bool", "Int", "Real"
 MAX_DEPTH = 200

@@ -8,11 +8,11 @@ from operator import mul
 from typing import NamedTuple
 
 import numpy as np
-from typing_extensions import override
 
 from verishield.model.arrays import Floats, Ints, Mask, owners, row_sums
 from verishield.model.rationals import ONE, Rationals
 from verishield.native.kernel import NEVER, Buffer
+from verishield.overrides import override
 
 
 class Nature(NamedTuple):

@@ -7,11 +7,11 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.model.arrays import Ints
 from verishield.model.names import Names
+from verishield.overrides import override
 
 WORD_BITS = 63
 

@@ -2,7 +2,7 @@
 
 from typing import Any, TypeVar
 
-from typing_extensions import override
+from verishield.overrides import override
 
 K = TypeVar("K")
 V = TypeVar("V")

@@ -5,10 +5,10 @@ from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
-from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.model.arrays import Ints
+from verishield.overrides import override
 
 _DENSE = 1 << 20
 """So many keys are looked up directly, however few are in use."""

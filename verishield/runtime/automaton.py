@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from typing_extensions import override
 
 from verishield.model.arrays import Ints, Mask, owners
+from verishield.overrides import override
 from verishield.resources.limits import Limits
 from verishield.runtime.arrays import Index, Library
 from verishield.runtime.controller import Array, Controller, Encoder, Memory

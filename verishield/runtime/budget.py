@@ -6,13 +6,13 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.io.numerals import float_below
 from verishield.model.arrays import Floats, Ints, Mask, owners
 from verishield.model.expectation import ROUNDING
 from verishield.native.kernel import for_python
+from verishield.overrides import override
 from verishield.runtime import ledger
 from verishield.runtime.arrays import Library
 from verishield.runtime.automaton import Automaton, AutomatonController, padded
@@ -220,7 +220,7 @@ class Budget(AutomatonController):
         return (price <= self._budgets(library, memory)) | idle
 
     @override
-    def safest(self, library: Library, memory: Memory[Any], uniforms: Any) -> Any:
+    def _safest(self, library: Library, memory: Memory[Any], uniforms: Any) -> Any:
         return library.take(self._tables.safest, self._row(library, memory.steps, self.nodes + 1) + memory.node)
 
     @override

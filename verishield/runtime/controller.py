@@ -76,13 +76,20 @@ class Controller(ABC):
         return masks
 
     def replace(self, memory: Memory[Array], actions: Array, uniforms: Array | None = None) -> Array:
-        """Each action if it is allowed, and otherwise a least risky one: the first, or one that `uniforms` draws."""
+        """Each action if it is allowed, and otherwise the `safest`."""
         library = self._libraries.of(memory.node)
         actions = library.integers("actions", actions, memory.node)
-        drawn = None if uniforms is None else library.reals("uniforms", uniforms, memory.node)
-        allowed, safest = self._allows(library, memory, actions), self.safest(library, memory, drawn)
-        replaced: Array = library.xp.where(allowed, actions, safest)
+        replaced: Array = library.xp.where(
+            self._allows(library, memory, actions), actions, self.safest(memory, uniforms)
+        )
         return replaced
+
+    def safest(self, memory: Memory[Array], uniforms: Array | None = None) -> Array:
+        """A least risky action for each episode: the first, or one that `uniforms` draws."""
+        library = self._libraries.of(memory.node)
+        drawn = None if uniforms is None else library.reals("uniforms", uniforms, memory.node)
+        actions: Array = self._safest(library, memory, drawn)
+        return actions
 
     def step(self, memory: Memory[Array], actions: Array, states: Array) -> Memory[Array]:
         """Follow the actions that were executed into the states that they led to, before any reset.
@@ -138,8 +145,7 @@ class Controller(ABC):
         columns = library.xp.arange(len(self.action_names), device=library.device)
         return library.xp.any(self._mask(library, memory) & (columns == actions[:, None]), axis=1)
 
-    def safest(self, library: Library, memory: Memory[Any], uniforms: Any) -> Any:
-        """A least risky action for each episode."""
+    def _safest(self, library: Library, memory: Memory[Any], uniforms: Any) -> Any:
         return pick(library, self._mask(library, memory), uniforms)
 
 

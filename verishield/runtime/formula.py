@@ -3,8 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from typing_extensions import override
-
+from verishield.overrides import override
 from verishield.runtime.arrays import Library
 from verishield.runtime.controller import Controller, Encoder, Memory, Options
 

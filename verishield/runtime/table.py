@@ -5,9 +5,9 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from typing_extensions import override
 
 from verishield.model.arrays import Ints, Mask, row_any
+from verishield.overrides import override
 from verishield.runtime.arrays import Library
 from verishield.runtime.automaton import Automaton, AutomatonController, padded
 from verishield.runtime.controller import Array, Encoder, Memory, Options, drawn_rank
@@ -96,7 +96,7 @@ class Table(AutomatonController):
         return library.take(self._masks.allows, self._slots(library, self._rows(library, memory), actions))
 
     @override
-    def safest(self, library: Library, memory: Memory[Any], uniforms: Any) -> Any:
+    def _safest(self, library: Library, memory: Memory[Any], uniforms: Any) -> Any:
         rows = self._rows(library, memory)
         rank = 0 if uniforms is None else drawn_rank(library, uniforms, library.take(self._masks.size, rows))
         return library.take(self._masks.ranked, rows * self._width + rank)

@@ -1,7 +1,6 @@
 """The container of a .shield file: a zip archive, not compressed, of one JSON header and flat arrays in raw bytes."""
 
 import json
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -21,6 +20,8 @@ _TYPES = "|b1", "|u1", "<i4", "<i8", "<f8"
 
 def write_archive(path: StrPath, header: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> None:
     """Write atomically. The same content gives the same bytes."""
+    import zipfile
+
     types = {name: array.dtype.newbyteorder("<").str for name, array in arrays.items()}
     with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         archive.writestr(
@@ -34,6 +35,8 @@ def write_archive(path: StrPath, header: Mapping[str, Any], arrays: Mapping[str,
 
 def read_archive(path: StrPath) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     """The header and arrays. They take no more memory than the file's own size. A damaged file raises anything."""
+    import zipfile
+
     with zipfile.ZipFile(path) as archive:
         members = archive.infolist()
         if any(member.compress_type != zipfile.ZIP_STORED for member in members):

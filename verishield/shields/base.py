@@ -8,13 +8,13 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, overload
 
 from numpy.typing import NDArray
-from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP
 from verishield.model.monitor import Monitored
 from verishield.model.pomdp import POMDP
+from verishield.overrides import override
 from verishield.resources.deadline import Deadline
 from verishield.resources.files import StrPath
 from verishield.shields.archive import write_archive

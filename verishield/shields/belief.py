@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.model.arrays import Ints, Mask, row_any
@@ -17,6 +16,7 @@ from verishield.model.names import STAY, Listed, Names, canonical, some
 from verishield.model.numbering import action_names
 from verishield.model.pomdp import POMDP
 from verishield.model.supports import ENDED, FIRST, LOST, NONE, START, Support, Supports, node_name, support_of
+from verishield.overrides import override
 from verishield.shields.archive import shaped
 from verishield.shields.base import CUT_OFF, FirstMasks, Shield
 from verishield.shields.listed import failure

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.io.numerals import float_below, text_above, text_below
@@ -15,6 +14,7 @@ from verishield.model.arrays import Floats, Ints, Mask, owners
 from verishield.model.expectation import choice_bounds
 from verishield.model.mdp import MDP
 from verishield.model.rationals import probability
+from verishield.overrides import override
 from verishield.runtime import ledger
 from verishield.runtime.budget import Budget
 from verishield.runtime.ledger import Ledger

@@ -1,21 +1,21 @@
-"""A sure shield that was made under side conditions, and what is said when there is none."""
+"""A sure shield that was made under side conditions."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
-from typing_extensions import override
 
-from verishield.errors import InputError, VerishieldError
+from verishield.errors import InputError
 from verishield.model.arrays import owners
 from verishield.model.conditions import Conditions
 from verishield.model.names import plain, some
+from verishield.overrides import override
+from verishield.shields.conflict import Condition
 from verishield.shields.listed import failure
 from verishield.shields.paths import Path
 from verishield.shields.sure import SureShield
 
-OBJECTIVES = "most", "maximal"
 _NAMED = 8
 
 
@@ -59,7 +59,7 @@ class ConstrainedShield(SureShield):
         cause = f"It is safe in itself, but it would lead where no decision is both safe and meets {named}."
         return here.because(cause, conditions)
 
-    def _forced_failure(self, state: int, choice: int) -> "tuple[tuple[Condition, ...], Path | None]":
+    def _forced_failure(self, state: int, choice: int) -> tuple[tuple[Condition, ...], Path | None]:
         """Allow one more choice, and then all that the conditions demand, until one of those can fail.
 
         Gives the conditions on the way there and the path to failure, or else all those that were met with.
@@ -119,49 +119,3 @@ class ConstrainedShield(SureShield):
     def decision_lines(self) -> list[str]:
         decisions = {} if self.conditions.observations is None else self.decisions()
         return [f"On seeing {seen}, allow {some(actions, 12)}" for seen, actions in decisions.items()]
-
-
-class Condition(NamedTuple):
-    """`kind` is "observe", "never_block" or "keep_reachable"; `subject` is the observation, action or states."""
-
-    kind: str
-    subject: Hashable
-
-    @override
-    def __str__(self) -> str:
-        sentences = {
-            "observe": "one decision in all states that look like {}",
-            "never_block": "never block {}",
-            "keep_reachable": "keep {} reachable",
-        }
-        return sentences[self.kind].format(self.subject)
-
-    def to_json(self) -> dict[str, Any]:
-        """As `shield --json` prints it."""
-        return {"kind": self.kind, "subject": plain(self.subject)}
-
-
-class ConflictError(VerishieldError):
-    """No shield keeps the initial states safe and meets these `conditions`. If `minimal`, each of them is needed."""
-
-    exit_status = 1
-
-    def __init__(self, conditions: tuple[Condition, ...], minimal: bool = True) -> None:
-        super().__init__(conditions, minimal)
-        self.conditions, self.minimal = conditions, minimal
-
-    @override
-    def __str__(self) -> str:
-        if not self.conditions:
-            return "no shield keeps every initial state safe, even with no side conditions"
-        lines = [f"\n  - {condition}" for condition in self.conditions[:20]]
-        lines += [f"\n  and {len(self.conditions) - 20:,} more"] * (len(self.conditions) > 20)
-        note = "Drop any one, and the rest can be met." if self.minimal else "Time ran out for shortening this list."
-        if len(self.conditions) == 1:
-            return f"no safe shield meets this condition:{lines[0]}"
-        return f"no safe shield meets these conditions together:{''.join(lines)}\n{note}"
-
-    def to_json(self) -> dict[str, Any]:
-        """As `shield --json` prints it."""
-        conflict = [condition.to_json() for condition in self.conditions]
-        return {"conflict": conflict, "conflict_minimal": self.minimal}

@@ -6,12 +6,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
-from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.model.arrays import Ints, Mask, owners
 from verishield.model.mdp import MDP
 from verishield.model.numbering import action_names
+from verishield.overrides import override
 from verishield.shields.base import Shield
 from verishield.shields.paths import FAILS, Path
 from verishield.shields.registry import Request, kind_of

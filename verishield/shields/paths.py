@@ -3,10 +3,9 @@
 from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
-from typing_extensions import override
-
 from verishield.model.layout import Layout
 from verishield.model.names import plain
+from verishield.overrides import override
 
 SHOWN = 12
 """Of a longer path, only this many steps at each end are printed."""

@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.model.arrays import Ints, Mask, owners
 from verishield.model.mdp import MDP
+from verishield.overrides import override
 from verishield.resources.files import StrPath
 from verishield.shields.archive import shaped
 from verishield.shields.base import FirstMasks

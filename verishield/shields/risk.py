@@ -8,7 +8,6 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.io.numerals import fraction_text, text_above, text_below
@@ -16,6 +15,7 @@ from verishield.model.arrays import Floats, Ints, owners
 from verishield.model.expectation import NEGLIGIBLE, choice_bounds
 from verishield.model.layout import Layout
 from verishield.model.mdp import MDP
+from verishield.overrides import override
 from verishield.resources.files import StrPath
 from verishield.shields.archive import shaped
 from verishield.shields.base import Certified

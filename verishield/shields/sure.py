@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from typing_extensions import override
 
 from verishield.io.numerals import text_below
 from verishield.model.arrays import Ints, Mask, row_any
+from verishield.overrides import override
 from verishield.resources.files import StrPath
 from verishield.shields.archive import shaped
 from verishield.shields.base import CUT_OFF, FirstMasks

@@ -8,7 +8,6 @@ from itertools import compress
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from typing_extensions import override
 
 from verishield.errors import InputError, UndecidedError
 from verishield.model import notation
@@ -20,6 +19,7 @@ from verishield.model.programs import no_states, program_of
 from verishield.model.symbolic import StateSolver, SymbolicModel, valuation
 from verishield.model.terms import BOOL, FALSE, INT, State, Term, const, from_rows, to_rows
 from verishield.model.valuations import Valuations, Variable, pack_variables
+from verishield.overrides import override
 from verishield.resources.deadline import Deadline
 from verishield.resources.files import StrPath, replacing
 from verishield.shields import exports
@@ -79,6 +79,8 @@ class SymbolicShield(Shield):
     domain: Term
     layers: tuple[Layer, ...]
     engine: str = "symbolic"
+    winning_states: ClassVar[None] = None
+    """They are not counted."""
 
     @override
     def allowed(self, state: object) -> tuple[Hashable, ...]:

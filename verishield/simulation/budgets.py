@@ -7,7 +7,6 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.io.numerals import float_below, text_above
@@ -15,6 +14,7 @@ from verishield.model.arrays import Floats, Ints
 from verishield.model.decisions import read_distribution
 from verishield.model.rationals import probability
 from verishield.native.kernel import Buffer, Kernel
+from verishield.overrides import override
 from verishield.resources.files import StrPath
 from verishield.runtime.ledger import Ledger, best_choice, carried, level_of, mix, safest_choice
 from verishield.shields.budget import BudgetShield

@@ -7,7 +7,6 @@ from fractions import Fraction
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from typing_extensions import override
 
 from verishield.errors import CertificateError, InputError
 from verishield.formulas import theorem_rate, tight_rate
@@ -15,6 +14,7 @@ from verishield.io.numerals import float_above, text_above, text_below
 from verishield.model.arrays import Floats, Ints, row_any
 from verishield.model.mdp import MDP
 from verishield.model.rationals import probability
+from verishield.overrides import override
 from verishield.resources.files import StrPath
 from verishield.resources.limits import Limits
 from verishield.shields.sure import SureShield

@@ -10,11 +10,11 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
-from typing_extensions import override
 
 from verishield.model.arrays import Floats, Ints
 from verishield.model.decisions import read_distribution
 from verishield.model.mdp import MDP
+from verishield.overrides import override
 from verishield.resources import progress
 from verishield.simulation.sampling import Sampler
 from verishield.simulation.spreading import spread

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
-from typing_extensions import override
-
 from verishield.model.arrays import Ints
+from verishield.overrides import override
 from verishield.resources.files import StrPath
 from verishield.simulation.comparison import Row, aligned, contradictions
 from verishield.simulation.episodes import measured

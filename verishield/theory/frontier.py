@@ -6,11 +6,10 @@ from decimal import ROUND_FLOOR, Context, Decimal
 from fractions import Fraction
 from typing import Literal
 
-from typing_extensions import override
-
 from verishield import formulas
 from verishield.errors import InputError
 from verishield.io.numerals import float_above, float_below, text_above, text_below
+from verishield.overrides import override
 from verishield.resources.files import StrPath
 from verishield.theory.arguments import between, whole
 from verishield.theory.pomdp.episodes import Episodes, read_episodes

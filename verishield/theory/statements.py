@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from typing_extensions import override
-
+from verishield.overrides import override
 from verishield.theory.kernel.rules import Assumption, Theorem, genuine
 from verishield.theory.kernel.solvers import Obligation
 from verishield.theory.kernel.terms import (

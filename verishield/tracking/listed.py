@@ -7,7 +7,6 @@ from math import isclose
 from typing import Any
 
 import numpy as np
-from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.model.arrays import Floats, Mask
@@ -15,6 +14,7 @@ from verishield.model.mdp import MDP
 from verishield.model.monitor import VIOLATED, Monitored
 from verishield.model.names import HIDDEN, HIDDEN_UNSAFE
 from verishield.model.product import base_of
+from verishield.overrides import override
 from verishield.runtime.controller import LOST
 from verishield.shields.encoding import columns_of
 from verishield.simulation.terms import default_gamma

@@ -5,13 +5,12 @@ from contextlib import suppress
 from fractions import Fraction
 from typing import Any
 
-from typing_extensions import override
-
 from verishield.errors import InputError
 from verishield.model import notation
 from verishield.model.programs import no_states, program_of
 from verishield.model.symbolic import valuation
 from verishield.model.terms import FALSE, State
+from verishield.overrides import override
 from verishield.resources.deadline import Deadline
 from verishield.resources.memo import Memo
 from verishield.runtime.controller import LOST

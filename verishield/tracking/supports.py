@@ -4,10 +4,9 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from typing_extensions import override
-
 from verishield.model import supports
 from verishield.model.supports import ENDED, START
+from verishield.overrides import override
 from verishield.resources.memo import Memo
 from verishield.runtime.controller import LOST
 from verishield.shields.belief import BeliefShield

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from copy import copy
-from difflib import get_close_matches
 
 import numpy as np
 
@@ -159,6 +158,8 @@ class Scope:
             return self.outer.known[name]
         if name in self.definitions:
             return self.outer._defined(at, name, depth)
+        from difflib import get_close_matches
+
         names = [known for known in (*self.outer.known, *self.definitions) if known.isidentifier()]
         hint = "".join(f"; is {near} meant?" for near in get_close_matches(name, names, n=1))
         labels = f" ({list_labels(self.labels)})" if self.labels is not None else ""

@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
-from typing_extensions import override
-
 from verishield.formats.prism.syntax import Node, Parser
 from verishield.formats.prism.tokens import END, Tokens
+from verishield.overrides import override
 
 PREFIX, INFIX = ("X", "F", "G"), ("U", "W", "R")
 MAX_NESTING = 200

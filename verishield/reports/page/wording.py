@@ -9,7 +9,7 @@ from verishield.model.pomdp import POMDP
 from verishield.model.product import Product, base_of
 from verishield.reports.page.findings import Findings, Standing
 from verishield.reports.page.text import clipped
-from verishield.shields.constrained import ConflictError
+from verishield.shields.conflict import ConflictError
 
 PARTS = {
     "covers_initial": "The shield covers every initial state",

@@ -11,7 +11,7 @@ from verishield.model.conditions import Conditions
 from verishield.model.mdp import MDP
 from verishield.resources.deadline import Deadline
 from verishield.resources.limits import Limits
-from verishield.shields.constrained import Condition, ConflictError
+from verishield.shields.conflict import Condition, ConflictError
 from verishield.synthesis.constrained.branching import branch_and_bound
 from verishield.synthesis.constrained.problem import Problem
 from verishield.synthesis.graph import winning_region

@@ -11,12 +11,12 @@ from operator import and_, or_
 from typing import Any
 
 import numpy as np
-from typing_extensions import override
 
 from verishield.model.evaluation import ArrayEvaluator, Integers
 from verishield.model.symbolic import ENGINE
 from verishield.model.terms import BOOL, TRUE, State, Term, Values
 from verishield.model.valuations import Variable
+from verishield.overrides import override
 from verishield.resources.deadline import Deadline
 
 MAX_GRID = 1 << 20

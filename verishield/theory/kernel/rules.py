@@ -10,9 +10,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
-from typing_extensions import override
-
 from verishield.errors import VerishieldError
+from verishield.overrides import override
 from verishield.theory.kernel import smtlib, solvers
 from verishield.theory.kernel.solvers import Obligation
 from verishield.theory.kernel.terms import (

@@ -7,8 +7,8 @@ from typing import Literal
 
 import sympy
 import z3
-from typing_extensions import override
 
+from verishield.overrides import override
 from verishield.theory.kernel.terms import Term, lift
 
 Status = Literal["proved", "refuted", "assumed", "unknown"]

@@ -13,9 +13,8 @@ from enum import Enum
 from fractions import Fraction
 from typing import NoReturn, TypeAlias
 
-from typing_extensions import override
-
 from verishield.errors import VerishieldError
+from verishield.overrides import override
 from verishield.theory.kernel.notation import plain
 
 

@@ -6,11 +6,11 @@ from math import comb, inf
 
 import numpy as np
 from numpy.typing import NDArray
-from typing_extensions import override
 
 from verishield import formulas
 from verishield.errors import InputError, UndecidedError
 from verishield.io.numerals import float_above, text_above, text_below
+from verishield.overrides import override
 from verishield.theory.arguments import between, whole
 from verishield.theory.pomdp.beliefs import FINEST, LIMIT, belief_graph, plan, rounding_distance, true_return
 from verishield.theory.pomdp.model import PONMDP, Indices, Policy

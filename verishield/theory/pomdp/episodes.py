@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from typing_extensions import override
 
 from verishield.errors import InputError
 from verishield.io.tables import Table, cell_number, read_table, write_table
+from verishield.overrides import override
 from verishield.resources.files import StrPath
 from verishield.theory.arguments import whole
 

@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from typing_extensions import override
 
 from verishield.errors import InputError
+from verishield.overrides import override
 from verishield.resources import progress
 from verishield.theory.arguments import whole
 from verishield.theory.pomdp.episodes import MAX_STEPS, Episodes

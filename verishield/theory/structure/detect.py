@@ -5,9 +5,9 @@ from itertools import pairwise
 from math import ceil
 
 import numpy as np
-from typing_extensions import override
 
 from verishield.errors import UndecidedError
+from verishield.overrides import override
 from verishield.theory.arguments import between, whole
 from verishield.theory.pomdp.episodes import Episodes
 from verishield.theory.structure.pairs import Pairs, count_pairs
