@@ -85,7 +85,7 @@ class Copies(Checkpoint):
         elif self._passed:
             self._stop("takes more than one step for each action")
         elif not np.array_equal(
-            given := np.ravel(actions if isinstance(actions, np.ndarray) else _listed(actions)), self._approved
+            given := np.ravel(actions if isinstance(actions, np.ndarray) else listed(actions)), self._approved
         ):
             self._stop(f"changes the actions {self._approved.tolist()!s:.40} to {given.tolist()!s:.40}")
         self._passed, self._inside = True, True
@@ -200,7 +200,8 @@ class ModelCopies(Copies):
         return self.core.entered.tolist()  # type: ignore[no-any-return]
 
 
-def _listed(actions: Any) -> Any:
+def listed(actions: Any) -> Any:
+    """An array of any library, on any device, as a list."""
     return actions.tolist() if hasattr(actions, "tolist") else actions
 
 

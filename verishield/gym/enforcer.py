@@ -46,6 +46,10 @@ class Tally:
     uncounted: bool = False
     """Whether there was a step of which nobody knows if it was safe."""
 
+    def count(self, replaced: bool, reached: bool) -> None:
+        """Add a step."""
+        self.steps, self.replaced, self.reached = self.steps + 1, self.replaced + replaced, reached
+
 
 class Enforcer:
     """Call `begin`, and then for each step `choose` or `sample`, and `record`."""
@@ -231,8 +235,7 @@ class Enforcer:
             unsafe = tie.world.harm(before, executed, state, reward) is not False
         self.interventions += executed != self.proposed
         if self.tally is not None:
-            self.tally.steps += 1
-            self.tally.replaced += executed != self.proposed
+            self.tally.count(executed != self.proposed, tracker.place.reached)
         told = self._told(info, unsafe, verdict, ended)
         told["proposed_action"], told["executed_action"] = self.proposed, executed
         told["intervened"] = executed != self.proposed

@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any
 
 from verishield.errors import InputError
+from verishield.gym.spaces import Extras
 from verishield.model.assembly import bad_sum
 from verishield.model.mdp import ROW_TOLERANCE
 from verishield.model.rationals import probability
@@ -25,6 +26,7 @@ class Rules:
     replacement: Replacement = "safest"
     beta: Beta = None
     on_mismatch: str = "raise"
+    extras: Extras | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.penalty, Real) or not isfinite(self.penalty) or self.penalty < 0:

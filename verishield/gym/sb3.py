@@ -8,6 +8,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from verishield.errors import InputError
+from verishield.gym.each_copy import OF_STATES, OF_STEPS
 from verishield.gym.vector_wrapper import VectorShieldWrapper
 from verishield.gym.worlds import Assigned
 from verishield.model.arrays import Mask
@@ -24,8 +25,6 @@ except ImportError as error:
 
 _READ = "unsafe", "action_mask", "verishield"
 """The keys of a copy's `info` that the shield reads."""
-_OWN = "action_mask", "guaranteed", "unsafe", "budget", "episode_interventions", "episode_violations"
-_OF_STEPS = "proposed_action", "executed_action", "intervened"
 
 
 class _AsGymnasium(VectorEnv[Any, Any, Any]):
@@ -154,7 +153,11 @@ class VecShield(VecEnvWrapper):
 
 
 def _of_copy(info: dict[str, Any], number: int) -> dict[str, Any]:
-    values = {key: info[key][number] for key in (*_OWN, *_OF_STEPS) if key in info and info[f"_{key}"][number]}
+    values = {
+        key: info[key][number]
+        for key in ("action_mask", *OF_STATES, *OF_STEPS)
+        if key in info and info[f"_{key}"][number]
+    }
     return {key: value if np.ndim(value) else value.item() for key, value in values.items()}
 
 

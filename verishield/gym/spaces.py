@@ -38,8 +38,13 @@ def numbered_actions(space: spaces.Space[Any], names: Sequence[Hashable] | None)
 class Extras:
     """What is added to each observation. With either, it becomes a dict."""
 
-    budget: bool = False
-    memory: bool = False
+    budget: bool
+    memory: bool
+
+    @classmethod
+    def of(cls, budget: bool, memory: bool) -> "Extras | None":
+        """None if nothing is added."""
+        return cls(budget, memory) if budget or memory else None
 
     def space(self, inner: spaces.Space[Any], memories: int) -> spaces.Space[Any]:
         """A Dict space gains keys. Any other goes under the key "observation"."""

@@ -58,7 +58,7 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         given = {key: value for key, value in locals().items() if key not in ("self", "env", "options")}
         RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **given, **options)
         gymnasium.Wrapper.__init__(self, env)
-        self.rules = Rules(penalty, replacement, beta, on_mismatch)
+        self.rules = Rules(penalty, replacement, beta, on_mismatch, Extras.of(observe_budget, observe_memory))
         self._source = ShieldSource(Recipe(shield, model, options), env.action_space, state, actions)
         self._gate = gate = Gate(env, on_mismatch == "continue", modelled)
         self._read, self._penalty, self._observer, self._world = state, penalty, Observer(), gate.world
@@ -66,7 +66,7 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         self._bare, self._to_safest = False, replacement == "safest"
         enforcer.require_fit(gate.standing, self._foresee)
         gate.horizon = enforcer.tracker.horizon
-        self._extras = Extras(observe_budget, observe_memory) if observe_budget or observe_memory else None
+        self._extras = self.rules.extras
         if self._extras:
             self.observation_space = self._extras.space(env.observation_space, enforcer.tie.controller.memories)
 
@@ -188,6 +188,8 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
             enforcer.interventions += 1
             told["proposed_action"], told["intervened"] = proposed, True
             reward = float(reward) - self._penalty if self._penalty else reward
+        if enforcer.tally is not None:
+            enforcer.tally.count(executed != proposed, tracker.place.reached)
         told["action_mask"], told["episode_interventions"] = offer.mask.copy(), enforcer.interventions
         return self._shown(observation) if self._extras else observation, reward, terminated, truncated, told
 
@@ -219,7 +221,7 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
 
     def _check_bare(self) -> None:
         enforcer = self._enforcer
-        self._bare = self._gate.is_bare and enforcer.tie.by_state and self._read is None and enforcer.tally is None
+        self._bare = self._gate.is_bare and enforcer.tie.by_state and self._read is None
 
     def _find_spot(self) -> None:
         enforcer, tracker = self._enforcer, self._enforcer.tracker
