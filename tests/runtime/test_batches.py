@@ -2,6 +2,7 @@
 
 import pickle
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import pytest
@@ -56,17 +57,20 @@ def test_arrays_come_back_in_their_library_and_a_bad_index_is_outside(name):
 @narrow_too
 @pytest.mark.parametrize("engine", ["graph", "symbolic"])
 def test_rows_of_values(name, engine):
-    mdp = vs.load(EXAMPLES / "braking.prism", {"TRACK": 30})
-    shield = vs.synthesise(mdp, engine)
+    mdp, unlisted = (vs.load(EXAMPLES / "braking.prism", {"TRACK": 30}, lazy=lazy) for lazy in (False, True))
+    shield, actions = vs.synthesise(unlisted, engine), vs.ModelEnv(mdp).action_names
     states = [mdp.layout.states[state] for state in np.flatnonzero(~mdp.layout.terminal)]
     rows = [list(state.values()) for state in states]
     with using(name) as library:
-        masks, covers = shield.masks(library.array(rows)), library.compiled(shield.covers)(library.array(rows))
+        masks, covers = (
+            shield.masks(library.array(rows), actions=actions),
+            library.compiled(shield.covers)(library.array(rows)),
+        )
         assert not shield.covers(library.array([[-1] * len(rows[0]), [10**9] * len(rows[0])])).any()
         with pytest.raises(vs.InputError, match=r"3 whole numbers|shape"):
-            shield.masks(library.array([[0] * 7 if engine == "symbolic" else [0] * 3]))
+            shield.masks(library.array([[0] * 7 if engine == "symbolic" else [0] * 3]), actions=actions)
     assert covers.tolist() == [bool(shield.allowed(state)) for state in states] == shield.covers(states).tolist()
-    pairs = zip(states, allowed_by(shield, masks), covers.tolist(), strict=True)
+    pairs = zip(states, allowed_by(vs.ModelEnv(mdp), masks), covers.tolist(), strict=True)
     assert all(set(actions) == set(shield.allowed(state)) for state, actions, covered in pairs if covered)
     assert 0 < sum(covers.tolist()) < len(states)
 
@@ -77,7 +81,9 @@ def test_a_vast_model_is_masked_without_its_states_and_a_file_without_its_model(
         shield.save(tmp_path / "x.shield")
         loaded = vs.load_shield(tmp_path / "x.shield")
         assert loaded.covers(states).tolist() == [True, True, False]
-        assert allowed_by(loaded, loaded.masks(states))[:2] == [shield.allowed(state) for state in states[:2]]
+        actions = list(getattr(shield, "rules", range(4)))
+        masks = loaded.masks(states, actions=actions)
+        assert [tuple(compress(actions, row)) for row in masks[:2]] == [shield.allowed(state) for state in states[:2]]
         assert shield.mdp.is_listed == (kind == "sure")
         with pytest.raises(vs.InputError, match="needs the model"):
             loaded.controller()
@@ -132,6 +138,7 @@ def test_the_guarantee_ends_with_a_blocked_action_an_unknown_step_or_the_horizon
     assert seen == [True] * 30 + [False] * 2
 
 
+@pytest.mark.filterwarnings("ignore:Explicitly requested dtype")
 def test_a_budget_refuses_less_than_float64_and_a_lottery_needs_its_numbers():
     controller = vs.synthesise(lake(), risk=0.1, lottery=True).controller()
     with pytest.raises(vs.InputError, match="give uniforms"):
@@ -143,6 +150,10 @@ def test_a_budget_refuses_less_than_float64_and_a_lottery_needs_its_numbers():
         controller.mask(memory._replace(budget=memory.budget.astype(np.float32)))
     with using("jax, 32 bits") as library, pytest.raises(vs.InputError, match="jax_enable_x64"):
         controller.start(library.array([0]), library.array([0.5]))
+    with using("jax") as library:
+        memory = controller.start(library.array([0]), library.array([0.5]))
+    with using("jax, 32 bits"), pytest.raises(vs.InputError, match="jax_enable_x64"):
+        controller.mask(memory)
 
 
 def test_a_replacement_is_drawn_evenly_among_the_allowed():
@@ -177,3 +188,41 @@ def test_an_index_finds_its_rows_and_no_others(seed, spans):
     known = {tuple(row): place for place, row in enumerate(rows.tolist())}
     found = Index(list(rows.T), np.arange(len(rows)), -7).find(Numpy(), list(asked.T))
     assert found.tolist() == [known.get(tuple(row), -7) for row in asked.tolist()]
+
+
+def test_a_symbolic_shield_has_the_environments_columns_or_asks_for_them(tmp_path):
+    """The program's order of actions is out, home, refill."""
+    mdp = vs.load(EXAMPLES / "rover.prism", {"N": 5}, lazy=True)
+    (shield := vs.synthesise(mdp, "symbolic")).save(tmp_path / "x.shield")
+    for unlisted in shield, vs.load_shield(tmp_path / "x.shield"):
+        assert unlisted.covers([[2, 6]]).all()
+        with pytest.raises(vs.InputError, match="give actions="):
+            unlisted.masks([[2, 6]])
+    assert vs.ModelEnv(mdp).action_names == shield.action_names == ("out", "refill", "home")
+    assert shield.masks([[2, 6]]).tolist() == [[False, False, True]]
+
+
+def test_a_state_whose_only_safe_action_has_no_column_is_not_covered(write):
+    commands = "[left] x>0 -> (x'=x-1); [right] x<3 -> (x'=x+1); [rescue] x=6 -> (x'=1);"
+    path = write("m.prism", f"mdp module m x:[0..6] init 1; {commands} endmodule")
+    shield = vs.synthesise(vs.load(path, unsafe="x=5"), "symbolic")
+    assert (shield.allowed(6), shield.action_names) == (("rescue",), ("left", "right"))
+    assert shield.controller().start([[6], [1]]).guaranteed.tolist() == [False, True]
+
+
+@every_library
+def test_only_a_safe_ending_is_taken_for_the_transition_that_ends_an_episode(name):
+    rows = {0: {"quit": [(1, 1, 0, True)], "on": {1: 1}}, 1: {"quit": {2: 1}, "on": {0: 1}}}
+    controller = vs.synthesise(vs.from_function(rows.get, 0, unsafe={2})).controller()
+    with using(name) as library:
+        memory, actions = controller.start(library.array([0] * 3)), [controller.action_names.index("quit")] * 3
+        after = controller.step(memory, actions, library.array([1, 1, 2]), library.array([True, False, True]))
+    assert after.guaranteed.tolist() == [True, False, False]
+
+
+def test_names_past_32_bits_are_asked_for_in_a_list():
+    rows = {0: {"a": {2**40: 1}, "b": {1: 1}}, 2**40: {"a": {1: 1}, "b": {0: 1}}}
+    shield = vs.synthesise(vs.from_function(rows.get, 0, unsafe={1}))
+    assert [allowed_by(shield, shield.masks([state])) for state in rows] == [[("a",)], [("b",)]]
+    with pytest.raises(vs.InputError, match="past 32 bits"):
+        shield.masks(np.array([2**40]), numbered=False)

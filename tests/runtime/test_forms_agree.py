@@ -64,7 +64,9 @@ def test_each_kind_on_its_own_model(kind, name):
     model = SHIELDS[kind][0]()
     shield = SHIELDS[kind][1](model)
     if shield.kind == "symbolic":
-        controller, make = shield.controller(), lambda: vs.ModelEnv(model, observation="values")
+        shield = SHIELDS[kind][1](vs.load(model.specification.source, model.specification.constants, lazy=True))
+        make = lambda: vs.ModelEnv(model, observation="values")  # noqa: E731
+        controller = shield.controller(actions=make().action_names)
     else:
         controller = shield.controller(numbered=True)
         make = lambda: (vs.POMDPEnv if isinstance(model, vs.POMDP) else vs.ModelEnv)(model)  # noqa: E731

@@ -87,3 +87,27 @@ def test_dqn_stores_the_executed_action_with_the_callback_and_else_its_own(callb
     )
     learner.learn(100, callback=callback and callback())
     assert set(learner.replay_buffer.actions.ravel().tolist()) == ({3} if callback else {0, 1, 2, 3})
+
+
+def test_the_logger_counts_steps_that_a_wrapper_outside_hides():
+    class Twice(gymnasium.Wrapper):
+        counts = (0, 0)
+
+        def step(self, action):
+            for _ in range(2):
+                result = self.env.step(action)
+                self.counts = np.add(self.counts, [result[4]["intervened"], result[1] == -100])
+                if result[2] or result[3]:
+                    break
+            return result
+
+    env = Twice(vs.ShieldWrapper(gymnasium.make("CliffWalkingSlippery-v1", max_episode_steps=20), risk=0.9))
+    sb3.DQN("MlpPolicy", env, buffer_size=10, learning_starts=999, seed=0).learn(300, logged := vs.ShieldLogger())
+    assert [logged.totals["interventions"], logged.totals["violations"]] == env.counts.tolist()
+    assert min(env.counts) > 5
+
+
+def test_an_executed_action_in_other_numbers_is_not_stored():
+    env = gymnasium.wrappers.TransformAction(vs.ShieldWrapper(lake()), lambda action: 3 - action, None)
+    with pytest.raises(vs.InputError, match="changes actions"):
+        sb3.DQN("MlpPolicy", env, buffer_size=10).learn(10, vs.StoreExecutedActions())

@@ -173,3 +173,18 @@ def test_totals_count_each_episodes_interventions_and_violations():
         if isinstance(seen, tuple):
             counted = np.add(counted, [seen[4]["intervened"], seen[1] == -100]) if len(seen) == 5 else np.zeros(2, int)
             assert [seen[-1]["episode_interventions"], seen[-1]["episode_violations"]] == counted.tolist()
+
+
+@pytest.mark.parametrize("final_info", [{"final_info": {}}, {}], ids=str)
+def test_the_last_step_is_told_also_if_the_environment_says_nothing_of_it(final_info):
+    class Silent(Native):
+        def step(self, actions):
+            *result, info = self.inner.step(actions)
+            return *result, {"final_obs": info["final_obs"], **final_info} if "final_obs" in info else {}
+
+    inner = Silent(vs.ModelVectorEnv(lake(), 8, max_episode_steps=20, autoreset_mode="SameStep"))
+    seen, batched = vector_run(vs.VectorShieldWrapper(inner, model=lake(), risk=0.9))
+    ends = [step[4] for step in seen[1::2] if "final_obs" in step[4]]
+    falls = sum(np.isin(info["final_obs"], [5, 7, 11, 12]).sum() for info in ends)
+    assert (sum(info["final_info"]["unsafe"].sum() for info in ends), batched) == (falls, 80)
+    assert falls > 10

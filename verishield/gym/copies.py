@@ -121,6 +121,8 @@ class Copies(Checkpoint):
                     "cannot be told to; give it a time limit no longer than that, or the autoreset mode Disabled"
                 )
             truncated, ended = truncated | late, ended | late
+        if self.same_step and "final_obs" not in info and ended.any():
+            raise InputError("in the mode SameStep, info must have final_obs, or nobody knows how an episode ended")
         self.over, self.begun = (self.idle, ended) if self.same_step else (ended, self.idle)
         if self.horizon is not None:
             self._ages[self.begun] = 0

@@ -10,7 +10,7 @@ from verishield.tracking.tracker import Place
 
 Spot = dict[int, tuple[Callable[[Any], bool], dict[Hashable, tuple["Spot", Any, Step, Place]], dict[str, Any]]]
 """Where an episode is. For each action that was taken there: whether the base environment is still ready for it, where
-each sight and reward has led, and the shield's keys of `info`."""
+each observation and reward has led, and the shield's keys of `info`."""
 
 
 class Routine(Memo[Hashable, Spot]):

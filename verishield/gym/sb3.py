@@ -68,6 +68,8 @@ class _AsGymnasium(VectorEnv[Any, Any, Any]):
         ended, last = np.flatnonzero(dones).tolist(), np.full(self.num_envs, None, object)
         info = self._joined(dict(enumerate(self.infos)) | {i: self.venv.reset_infos[i] for i in ended})
         for i in ended:
+            if "terminal_observation" not in self.infos[i]:
+                raise InputError("a VecEnv must give terminal_observation, or nobody knows how an episode ended")
             last[i] = self.infos[i]["terminal_observation"]
         if ended:
             info |= {"final_obs": last, "final_info": self._joined({i: self.infos[i] for i in ended})}
@@ -170,17 +172,27 @@ class ShieldLogger(BaseCallback):
     def __init__(self) -> None:
         super().__init__()
         self.totals = dict.fromkeys(["interventions", "violations", "episodes", "unguaranteed_episodes"], 0)
+        self._counted: dict[tuple[int, str], int] = {}
+        """What each copy's episode has added so far. A wrapper outside the shield can hide steps, but not totals."""
+
+    @override
+    def _on_training_start(self) -> None:
+        if not self.model.num_timesteps:  # the learner has reset the copies
+            self._counted.clear()
 
     @override
     def _on_step(self) -> bool:
-        for info, done in zip(_shielded(self.locals["infos"]), self.locals["dones"], strict=True):
-            self.totals["interventions"] += info["intervened"]
-            self.totals["violations"] += bool(info.get("unsafe"))
+        for i, (info, done) in enumerate(zip(_shielded(self.locals["infos"]), self.locals["dones"], strict=True)):
+            for name in "interventions", "violations":
+                before = self._counted.get((i, name), 0)
+                total = info.get(f"episode_{name}", before + bool(info.get("unsafe")))
+                self.totals[name] += total - before
+                self._counted[i, name] = 0 if done else total
             self.totals["episodes"] += bool(done)
             self.totals["unguaranteed_episodes"] += bool(done) and not info["guaranteed"]
             for key in ("episode_interventions", "episode_violations", "budget") if done else ():
                 self.logger.record_mean(f"shield/{key.replace('budget', 'budget_left')}_mean", info.get(key))
-            if "unsafe" not in info:  # nobody knows, so no total may claim to
+            if "episode_violations" not in info:  # nobody knows, so no total may claim to
                 self.totals["uncounted_steps"] = self.totals.get("uncounted_steps", 0) + 1
         for name, total in self.totals.items():
             self.logger.record(f"shield/{name}", total)
@@ -194,8 +206,10 @@ class StoreExecutedActions(BaseCallback):
     def _on_step(self) -> bool:
         if "buffer_actions" not in self.locals:
             raise InputError("only an off-policy learner can store the executed action; mask an on-policy one")
-        stored = self.locals["buffer_actions"]
-        stored[...] = np.reshape([info["executed_action"] for info in _shielded(self.locals["infos"])], stored.shape)
+        stored, infos = self.locals["buffer_actions"], _shielded(self.locals["infos"])
+        if stored.ravel().tolist() != [info["proposed_action"] for info in infos]:
+            raise InputError("a wrapper outside the shield changes actions, so the executed one is not the learner's")
+        stored[...] = np.reshape([info["executed_action"] for info in infos], stored.shape)
         return True
 
 

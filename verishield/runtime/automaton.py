@@ -29,6 +29,8 @@ class Automaton:
     target: Ints
     otherwise: Ints
     """For each choice, the branch that it takes on any other symbol."""
+    may_end: Mask | None
+    """The symbols on which it takes that if the episode has ended. With none, it always does."""
     first: Ints
     """For each symbol, the node of an episode that starts there."""
     resumed: Ints
@@ -97,11 +99,9 @@ class AutomatonController(Controller):
 
     def follow(self, library: Library, nodes: Any, actions: Any, symbols: Any) -> tuple[Any, Any, Any]:
         """The choice, the branch and its target for each step. Each action must be a column, or one off."""
-        xp, (index, otherwise, targets, _) = library.xp, self._by_branch
+        index, _, targets, _ = self._by_branch
         choices = library.take(self._choice, nodes * self._width + actions)
         branches = index.find(library, [choices, symbols])
-        if otherwise is not None:
-            branches = xp.where(branches < len(targets) - 1, branches, library.take(otherwise, choices))
         return choices, branches, library.take(targets, branches)
 
     def resumed(self, library: Library, symbols: Any) -> Any:
@@ -109,9 +109,15 @@ class AutomatonController(Controller):
         return library.take(self._by_node[1], symbols)
 
     @override
-    def _step(self, library: Library, memory: Memory[Any], actions: Any, states: Any) -> Memory[Any]:
+    def _step(self, library: Library, memory: Memory[Any], actions: Any, states: Any, terminated: Any) -> Memory[Any]:
         xp, allowed = library.xp, self._allows(library, memory, actions)
         choices, branches, nodes = self.follow(library, memory.node, xp.clip(actions, -1, self._width - 1), states)
+        (_, otherwise, targets, _), may_end = self._by_branch, self.graph.may_end
+        if otherwise is not None:
+            other = nodes == self.nodes
+            other = other if may_end is None else other & terminated & library.take(may_end, states)
+            branches = xp.where(other, library.take(otherwise, choices), branches)
+            nodes = library.take(targets, branches)
         known = nodes < self.nodes
         nodes, kept = xp.where(known, nodes, self.resumed(library, states)), memory.guaranteed & allowed & known
         after = self.moved(library, memory, xp.where(known, choices, 0), xp.where(known, branches, 0), nodes)

@@ -184,6 +184,7 @@ class Budget(AutomatonController):
         return 0 if self.horizon is None else library.xp.clip(steps, 0, self.last_row) * size
 
     def _budgets(self, library: Library, memory: Memory[Any]) -> Any:
+        library.require_wide("a budget's arithmetic needs float64")
         return library.reals("a budget", memory.budget, memory.node, exact=True)
 
     @override

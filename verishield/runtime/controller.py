@@ -91,15 +91,19 @@ class Controller(ABC):
         actions: Array = self._safest(library, memory, drawn)
         return actions
 
-    def step(self, memory: Memory[Array], actions: Array, states: Array) -> Memory[Array]:
+    def step(
+        self, memory: Memory[Array], actions: Array, states: Array, terminated: Array | None = None
+    ) -> Memory[Array]:
         """Follow the actions that were executed into the states that they led to, before any reset.
 
         A blocked action, a transition that the model lacks, or a step past the horizon ends the episode's guarantee.
+        A transition that ends the episode, in a state that need not, is known only by `terminated`.
         """
         library = self._libraries.of(memory.node)
         actions, read = library.integers("actions", actions, memory.node), self.encode(library, states)
         library.flags("states", read if read.ndim == 1 else read[:, 0], memory.node)
-        return self._step(library, memory, actions, read)
+        over = library.full(actions, False) if terminated is None else library.flags("terminated", terminated, actions)
+        return self._step(library, memory, actions, read, over)
 
     def restart(
         self, memory: Memory[Array], ended: Array, states: Array, uniforms: Array | None = None
@@ -136,7 +140,9 @@ class Controller(ABC):
     def _mask(self, library: Library, memory: Memory[Any]) -> Any: ...
 
     @abstractmethod
-    def _step(self, library: Library, memory: Memory[Any], actions: Any, states: Any) -> Memory[Any]: ...
+    def _step(
+        self, library: Library, memory: Memory[Any], actions: Any, states: Any, terminated: Any
+    ) -> Memory[Any]: ...
 
     def _covers(self, library: Library, states: Any) -> Any:
         return self.begin(library, states, None).guaranteed

@@ -48,6 +48,6 @@ class Formula(Controller):
         return masks | ~library.xp.any(masks, axis=1, keepdims=True)
 
     @override
-    def _step(self, library: Library, memory: Memory[Any], actions: Any, states: Any) -> Memory[Any]:
+    def _step(self, library: Library, memory: Memory[Any], actions: Any, states: Any, terminated: Any) -> Memory[Any]:
         kept = memory.guaranteed & self._allows(library, memory, actions) & self._of_batch(library, states)[0]
         return memory._replace(node=states, guaranteed=kept, steps=memory.steps + 1)

@@ -12,6 +12,7 @@ from verishield.model.mdp import MDP
 from verishield.model.monitor import Monitored
 from verishield.model.names import HIDDEN, HIDDEN_UNSAFE, Names
 from verishield.model.numbering import state_numbers
+from verishield.model.product import base_of
 from verishield.model.supports import LOST, NONE, START, Supports
 from verishield.runtime.automaton import Automaton
 from verishield.shields.encoding import NameEncoder, columns_of
@@ -36,9 +37,9 @@ def _of_states(origin: MDP | Origin, columns: Ints, encoder: NameEncoder) -> Aut
     column, nowhere = columns[layout.action], np.zeros(len(source), bool)
     if not isinstance(origin, MDP):  # it can start and mask, and cannot step
         none = np.zeros(0, np.int32)
-        return Automaton(column, none, none, none, none, first, resumed, memory, nowhere, nowhere, none > 0)
+        return Automaton(column, none, none, none, none, None, first, resumed, memory, nowhere, nowhere, none > 0)
     column[origin.unsafe[owners(layout.choice_start)]] = -1
-    # No environment shows a hidden state. A step to a state that no branch has is the safe ending, unless it can fall.
+    # No environment shows a hidden state. An ending in a state that no branch has is the safe one, unless it can fall.
     symbol, otherwise, choice_of = source[origin.target], np.full(origin.choices, -1), owners(origin.branch_start)
     for name in sorted(hidden, key=lambda name: name == HIDDEN_UNSAFE):
         branches = np.flatnonzero(symbol == hidden[name])
@@ -47,7 +48,7 @@ def _of_states(origin: MDP | Origin, columns: Ints, encoder: NameEncoder) -> Aut
         nowhere if origin.goal is None else origin.goal,
         origin.goal_branches() & ~origin.unsafe[origin.target],
     )
-    edges = origin.branch_start, symbol, origin.target, otherwise
+    edges = origin.branch_start, symbol, origin.target, otherwise, np.r_[~base_of(origin).unsafe, True]
     return Automaton(column, *edges, first, resumed, memory, origin.unsafe, goal, scores)
 
 
@@ -80,5 +81,5 @@ def _of_supports(supports: Supports, columns: Ints, count: int, sees_start: bool
     first = np.full(count + 1, -1 if sees_start and otherwise[START] < 0 else supports.target[opening[0]])
     opening = opening[(symbol[opening] != NONE) & sees_start]
     first[symbol[opening]] = supports.target[opening]
-    column, edges = np.r_[columns, -1][supports.action], (start, symbol, supports.target, otherwise)
+    column, edges = np.r_[columns, -1][supports.action], (start, symbol, supports.target, otherwise, None)
     return Automaton(column, *edges, first, np.full(count + 1, -1), nodes, nodes == LOST, nodes < 0, symbol < NONE)

@@ -28,6 +28,7 @@ if TYPE_CHECKING:  # only a batch or a wrapper pays for importing the run time
     from verishield.runtime.controller import Array, Controller
     from verishield.shields.sure import SureShield
 
+_Names = Sequence[Hashable] | None
 CUT_OFF = "THE SHIELD CUTS OFF THE GOAL: under it, no way to reach the goal was found."
 
 
@@ -203,7 +204,7 @@ class Shield(Certified):
     def action_names(self) -> tuple[Hashable, ...]:
         """The action of each column of a mask. They are those of the model's `ModelEnv`."""
 
-    def controller(self, *, actions: Sequence[Hashable] | None = None, numbered: bool | None = None) -> "Controller":
+    def controller(self, *, actions: _Names = None, numbered: bool | None = None) -> "Controller":
         """The shield as pure functions on arrays, once the checker has accepted it.
 
         `actions` is the model's name for each column of a mask. `numbered` says whether a flat array of states has the
@@ -213,17 +214,22 @@ class Shield(Certified):
         return self._compiled(actions, numbered)
 
     @overload
-    def masks(self, states: NDArray[Any] | Sequence[object], *, numbered: bool | None = None) -> Mask: ...
+    def masks(
+        self, states: NDArray[Any] | Sequence[object], *, actions: _Names = None, numbered: bool | None = None
+    ) -> Mask: ...
     @overload
-    def masks(self, states: "Array", *, numbered: bool | None = None) -> "Array": ...
-    def masks(self, states: Any, *, numbered: bool | None = None) -> Any:
-        """For each state, whether each of `action_names` is allowed. Outside the region, the least risky ones are."""
+    def masks(self, states: "Array", *, actions: _Names = None, numbered: bool | None = None) -> "Array": ...
+    def masks(self, states: Any, *, actions: _Names = None, numbered: bool | None = None) -> Any:
+        """For each state, whether each action is allowed. Outside the region, the least risky ones are.
+
+        The keywords are those of `controller`.
+        """
         if self.has_memory:
             raise InputError(
                 "this shield has memory, and a mask that starts it afresh at each step guarantees nothing; follow the "
                 "run with shield.controller() or a wrapper"
             )
-        controller = self._for_batches(numbered)
+        controller = self._for_batches(actions, numbered)
         return controller.mask(controller.start(states))
 
     @overload
@@ -232,13 +238,18 @@ class Shield(Certified):
     def covers(self, states: "Array", *, numbered: bool | None = None) -> "Array": ...
     def covers(self, states: Any, *, numbered: bool | None = None) -> Any:
         """For each state, whether an episode may start there under the guarantee."""
-        return self._for_batches(numbered).covers(states)
+        return self._for_batches(self._any_columns, numbered).covers(states)
 
-    def _for_batches(self, numbered: bool | None) -> "Controller":
+    @property
+    def _any_columns(self) -> _Names:
+        """Actions for a controller whose masks are not asked for."""
+        return None
+
+    def _for_batches(self, actions: _Names, numbered: bool | None) -> "Controller":
         """The file of a shield without memory cannot be checked without its model, and answers all the same."""
         if self.subject is None and not self.has_memory:
-            return self._compiled(None, numbered)
-        return self.controller(numbered=numbered)
+            return self._compiled(actions, numbered)
+        return self.controller(actions=actions, numbered=numbered)
 
     def _compiled(self, actions: Sequence[Hashable] | None, numbered: bool | None) -> "Controller":
         if (key := (None if actions is None else tuple(actions), numbered)) not in self._controllers:

@@ -215,7 +215,7 @@ class BudgetShield(ListedShield):
         low, high = (float(side[0]) for side in self.bounds.of_choices(step, np.array([taken], np.int32)))
         return (failure(self.mdp, self.bounds.rank, state, taken, longest) or here).because(
             f"The least risk after it is between {text_below(low)} and {text_above(high)}, "
-            f"which a budget of {text_above(budget)} is not proved to cover."
+            f"which a budget of {budget:.6g} is not proved to cover."
         )
 
     @property

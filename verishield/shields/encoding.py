@@ -59,10 +59,10 @@ def _width(name: object) -> int | None:
 
 def _values(name: Any) -> tuple[int, ...] | None:
     """The whole numbers that a name is made of, if it is."""
-    if isinstance(name, str) and name.removeprefix("-").isdecimal() and len(name) < 12 and str(int(name)) == name:
+    if isinstance(name, str) and name.removeprefix("-").isdecimal() and len(name) < 100 and str(int(name)) == name:
         name = int(name)
     parts = tuple(name.values()) if isinstance(name, Mapping) else name if isinstance(name, tuple) else (name,)
-    return None if _width(parts) is None else parts
+    return tuple(map(int, parts)) if all(isinstance(part, int | np.integer) for part in parts) else None
 
 
 def rows_of(names: Valuations, numbered: bool | None, library: Library, states: Any) -> Any:
@@ -90,7 +90,7 @@ class NameEncoder:
         self._indices: dict[int, Index] = {}
 
     def __call__(self, library: Library, states: Any) -> Any:
-        if (array := as_array(states)) is None:
+        if (array := as_array(states)) is None or (array is not states and not self.numbered and self._has_wide_names):
             return np.array([self.count if place is None else place for place in self.names.find_all(list(states))])
         array = library.integers("states", array)
         if array.ndim == 1:
@@ -99,6 +99,11 @@ class NameEncoder:
             raise InputError(f"expected a state for each episode, not an array of the shape {tuple(array.shape)}")
         return self._by_values(array.shape[1]).find(library, [array[:, i] for i in range(array.shape[1])])
 
+    @cached_property
+    def _has_wide_names(self) -> bool:
+        rows = filter(None, map(_values, self.names.names)) if isinstance(self.names, Listed) else ()
+        return any(abs(value) >= _WIDEST for row in rows for value in row)
+
     def _rows(self, width: int) -> tuple[list[Ints], Ints]:
         """The columns of the names that are this many whole numbers, and their places."""
         names, every = self.names, np.arange(self.count)
@@ -106,6 +111,8 @@ class NameEncoder:
             return [names.column(variable, every) for variable in names.variables], every
         if isinstance(names, Numbered) and width == 1:
             return [every[: names.count]], every[: names.count]
+        if self._has_wide_names:
+            raise InputError("some states are named by numbers past 32 bits; give a list of names, or numbered=True")
         found = list(map(_values, names.names)) if isinstance(names, Listed) else []
         uses = Counter(found)
         rows = {place: row for place, row in enumerate(found) if row and len(row) == width and uses[row] == 1}

@@ -96,26 +96,38 @@ class SymbolicShield(Shield):
     def _evaluate(self) -> Callable[..., list[Any]]:
         return notation.compiled([self.region, *self.rules.values()], self.variables)
 
-    @cached_property
+    @property
     @override
     def action_names(self) -> tuple[Hashable, ...]:
-        if self.subject is not None and self.mdp.is_listed:
-            return action_names(self.mdp.layout)
-        return tuple(name for name in self.rules if name != STAY)
+        if not self._is_listed:
+            raise InputError(
+                "only listing a model puts its actions in the order of its environment; give actions=[...], the name "
+                f"of each column of a mask, from {some(list(self.rules), 20)}"
+            )
+        return action_names(self.mdp.layout)
+
+    @property
+    def _is_listed(self) -> bool:
+        return self.subject is not None and self.mdp.is_listed
 
     @override
     def compile(self, actions: Sequence[Hashable] | None, numbered: bool | None) -> "Controller":
+        """A listed model has risks and transitions, and its environment only the actions of its reachable states."""
         from verishield.runtime.formula import Formula
         from verishield.shields.encoding import lacking, rows_of
 
-        if numbered:
-            return self.listed().controller(actions=actions, numbered=True)
-        names = self.action_names if actions is None else actions
-        texts = list(map(str, names))
-        if actions is not None and (missing := self.rules.keys() - {*texts, DEADLOCK, STAY}):
+        if numbered or self._is_listed:
+            return self.listed().controller(actions=actions, numbered=numbered)
+        texts = list(map(str, names := self.action_names if actions is None else actions))
+        if missing := self.rules.keys() - {*texts, DEADLOCK, STAY}:
             raise lacking(min(missing))
         encoder = partial(rows_of, self._names, numbered)
         return Formula(names, encoder, partial(self._of_batch, texts), partial(self._of_one, texts))
+
+    @property
+    @override
+    def _any_columns(self) -> Sequence[Hashable]:
+        return list(self.rules)
 
     def _of_batch(self, actions: list[str], library: "Library", values: Any) -> tuple[Any, Any]:
         from verishield.model.evaluation import evaluate_batch

@@ -59,7 +59,7 @@ class Step(NamedTuple):
     """Whether it has surely reached the goal."""
     fault: str | None = None
     settled: bool = False
-    """Whether the same sight always means this step, whatever the reward."""
+    """Whether the same observation always means this step, whatever the reward."""
     witnessed: "Step | None" = None
     """The same step in the model's own states, if the nodes are something else and those can be read."""
 
