@@ -56,7 +56,9 @@ def write_model(mdp: MDP, path: StrPath, shield: Certified | None, dialect: str 
     check_name(name := os.fspath(path), dialect)
     notes, permitted = list[str](), None
     if shield is not None:
-        permitted = shield_on(mdp, shield).without_memory().permitted
+        if (promised := (shield := shield_on(mdp, shield)).guarantee).risk is not None or promised.keeps_goal:
+            raise InputError("only a sure shield can be written into a model: any other needs memory, such as a budget")
+        permitted = shield.without_memory().permitted
         if not row_any(mdp.layout.choice_start, permitted)[mdp.initial].all():
             notes.append("the shield allows nothing in some initial state, which keeps all its actions and its risk")
     model = from_model(mdp.listed(), permitted, notes)

@@ -106,16 +106,11 @@ def _describe(shield: Shield, options: argparse.Namespace, data: dict[str, Any])
     if shield.guarantee.every_start:
         text += shield.guarantee.sentences() * shield.verified
     else:
-        several = len(shield.observed.initial_states) > 1 if shield.observed.is_listed else True
-        text.append(
-            f"NO SHIELD EXISTS from {'some' if several else 'the'} initial state; this one protects its region only."
-        )
+        headline, lead = shield.losing_words()
+        text.append(headline)
         if path := shield.why_not_initial():
             data["counterexample"] = path.to_json()
-            text += [
-                "Every policy can fail (verishield risk says how likely). The one that holds out longest:",
-                str(path),
-            ]
+            text += [lead, str(path)]
     if shield.observed.specification.goal is not None:
         text += shield.goal_words() or [
             "The best probability of the goal was not found: that needs listed states, and time."

@@ -94,14 +94,20 @@ def synthesise(
     given = {name: value for name, value in given.items() if is_given(value)}
     asked = {*given, *["POMDP"] * isinstance(mdp, POMDP), *["symbolic engine"] * (engine == "symbolic")}
     name = next((name for name, options in KINDS.items() if asked.intersection(options)), "sure")
-    if others := ", ".join(sorted(asked.difference(KINDS[name]))):
+    if others := asked.difference(KINDS[name]):
         if isinstance(mdp, POMDP):
-            raise mdp.refusal(f"a shield with {others}")
-        raise InputError(f"a {name} shield takes no {others}")
+            raise mdp.refusal(_words(others))
+        raise InputError(f"{_words(asked - others)} cannot be combined with {_words(others)}")
     request = Request(given | {"objective": objective}, engine, check, time_limit, limits or Limits())
     if not asked and engine == "auto" and isinstance(mdp, ProgramMDP) and (symbolic := _unless_listed(mdp, request)):
         return symbolic
     return _solved(name, mdp, request)
+
+
+def _words(options: set[str]) -> str:
+    """Options as both Python's and the command line's users know them."""
+    known = dict.fromkeys(KINDS["constrained"], "side conditions") | {"reach_avoid": "reach-avoid"}
+    return " and ".join(sorted({known.get(option, f"the {option}") for option in options}))
 
 
 def _solved(name: str, mdp: MDP | POMDP, request: Request) -> Shield:

@@ -30,6 +30,7 @@ if TYPE_CHECKING:  # only a batch or a wrapper pays for importing the run time
 
 _Names = Sequence[Hashable] | None
 CUT_OFF = "THE SHIELD CUTS OFF THE GOAL: under it, no way to reach the goal was found."
+NOMINAL = "That is for the nominal probabilities only. Others that the model allows may do worse."
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -270,7 +271,7 @@ class Shield(Certified):
 
     def without_memory(self) -> "SureShield":
         """A sure shield on the listed states that keeps the guarantee, if there is one."""
-        raise InputError("only a sure shield, without memory such as a budget, is a fixed mask; verify checks this one")
+        raise InputError("only a shield without memory is a mask; check this one with verify and compare")
 
     def actions(self, state: object) -> tuple[Hashable, ...]:
         """The actions that a state offers, allowed or not."""
@@ -295,6 +296,13 @@ class Shield(Certified):
     @abstractmethod
     def summary(self) -> list[str]:
         """What synthesis found, in words."""
+
+    def losing_words(self) -> tuple[str, str]:
+        """What to say if it does not cover every initial state, and what introduces `why_not_initial`."""
+        return (
+            "NO SHIELD EXISTS from some initial state; this one protects the winning region only.",
+            "Every policy can fail (verishield risk says how likely). The one that holds out longest:",
+        )
 
     def decision_lines(self) -> list[str]:
         """The shield itself as text, if it has a short one."""
@@ -323,6 +331,7 @@ class Shield(Certified):
     def __repr__(self) -> str:
         asked, promised = self.origin.specification, self.guarantee
         notes = [*self._extent(), promised.bound + " over a lottery" * promised.lottery + asked.caveat + asked.meaning]
-        notes += ["NOT from every initial state"] * (self.subject is not None and not promised.every_start)
+        doubt = "from the states that it covers" if self.subject is None else "NOT from every initial state"
+        notes += [doubt] * (not promised.every_start)
         notes += ["the goal is cut off"] * (self.subject is not None and CUT_OFF in self.goal_words())
         return f"<{type(self).__name__}: {', '.join(notes)}, {'' if self.verified else 'not '}verified>"

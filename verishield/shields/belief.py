@@ -319,6 +319,13 @@ class BeliefShield(Shield):
         return [f"Belief supports: {self.support_count:,} explored, of which {self.winning_supports:,} are winning."]
 
     @override
+    def losing_words(self) -> tuple[str, str]:
+        return (
+            "NO SHIELD EXISTS from the start; this one protects only episodes whose first support is winning.",
+            "Every policy that sees only observations can fail, for example:",
+        )
+
+    @override
     def goal_words(self) -> list[str]:
         reachable = self.goal_reachable
         return [] if reachable is None else ["The goal can be reached under the shield." if reachable else CUT_OFF]

@@ -20,7 +20,7 @@ from verishield.runtime.budget import Budget
 from verishield.runtime.ledger import Ledger
 from verishield.shields.archive import shaped
 from verishield.shields.automata import over_states
-from verishield.shields.base import CUT_OFF, FirstMasks
+from verishield.shields.base import CUT_OFF, NOMINAL, FirstMasks
 from verishield.shields.episode import Episode
 from verishield.shields.listed import WINNING, ListedShield, failure
 from verishield.shields.paths import Path
@@ -202,7 +202,14 @@ class BudgetShield(ListedShield):
     @override
     def why_at_start(self, state: object, action: object, longest: int | None = None) -> Path | None:
         index, choice = self._pair(state, action)
-        return self._reason(index, choice, self._whole_budgets.item(index), 0, longest)
+        whole = self._whole_budgets.item(index)
+        low, high, odds = self.start(state) if self._covered[index] else (whole, whole, 0)
+        if (path := self._reason(index, choice, low, 0, longest)) is None or not odds:
+            return path
+        verdict = "which allows it" if self._reason(index, choice, high, 0, 0) is None else "and blocks it too"
+        return path.because(
+            f"{path.cause} With probability {odds:.6g} the lottery gives {high:.6g} instead, {verdict}."
+        )
 
     def _reason(self, state: int, choice: int | None, budget: float, step: int, longest: int | None) -> Path | None:
         here, row = Path.of(self.mdp.layout, [], state), self.bounds.row(step)
@@ -214,7 +221,7 @@ class BudgetShield(ListedShield):
         taken = int(self.bounds.choice[row, state]) if choice is None else choice
         low, high = (float(side[0]) for side in self.bounds.of_choices(step, np.array([taken], np.int32)))
         return (failure(self.mdp, self.bounds.rank, state, taken, longest) or here).because(
-            f"The least risk after it is between {text_below(low)} and {text_above(high)}, "
+            f"The least risk {'from here' if choice is None else 'after it'} is between {text_below(low)} and {text_above(high)}, "
             f"which a budget of {budget:.6g} is not proved to cover."
         )
 
@@ -284,7 +291,6 @@ class BudgetShield(ListedShield):
     def describe(self) -> list[str]:
         return [
             "A budget shield. It allows an action if the episode's remaining budget covers the action's least risk.",
-            *self.summary(),
             f"Shown here is what it allows at step 0 with the budget {text_above(self.risk)}. The budget changes as "
             "an episode runs, so this picture used as a fixed mask guarantees nothing. A riskier state is entered only "
             "with a larger budget.",
@@ -308,7 +314,7 @@ class BudgetShield(ListedShield):
         possible = self.best_goal_possible
         rest = " (nominal)" if possible is None else f"; for any policy of this risk: {text_above(possible)}"
         text = [f"Best probability of the goal under the shield: {text_below(self.best_goal)}{rest}."]
-        text += [CUT_OFF] * (self.best_goal == 0)
+        text += [CUT_OFF] * (self.best_goal == 0) + [NOMINAL] * (possible is None)
         if not self.lottery:
             much = self.best_goal_lottery > 1.1 * self.best_goal + 1e-9
             text.append(f"--lottery would {'DO MUCH BETTER, and ' * much}reach {text_below(self.best_goal_lottery)}.")

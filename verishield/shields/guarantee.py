@@ -77,13 +77,14 @@ class Guarantee:
         if self.void:
             return [f"Nothing is guaranteed: {self.void}."]
         qualifiers = {
-            "The checker has not seen this claim in this run.": not self.verified,
             f"That holds for {self.uncertainty}.": self.uncertainty,
-            "That bounds one episode, not a training run: over many episodes the risks add up.": self.risk,
-            "It holds over the lottery's draw, and not given it.": self.lottery,
+            f"The shield sees {self.sees}.": self.sees != Guarantee.sees,
+            "The bound is for one episode, not a training run: over many episodes the risks add up.": self.risk,
+            "The bound holds over the lottery's draw, and not given it.": self.lottery,
             "The shield keeps the goal reachable. It does not make an agent go there.": self.keeps_goal,
-            "That is for the steps that the shield takes; under beta only Theorem 1's bounds hold.": self.mixed,
+            "Under beta, other actions are taken too, and only Theorem 1's bounds hold.": self.mixed,
             f"It is assumed that {', and that '.join(self.assumptions)}.": self.assumptions,
+            "The checker has not seen this claim in this run.": not self.verified,
         }
         return [self.promise, *(sentence for sentence, applies in qualifiers.items() if applies)]
 

@@ -156,6 +156,10 @@ class ReachAvoidShield(ListedShield):
         return [f"Reach-avoid region: {self.winning_states:,} states."]
 
     @override
+    def losing_words(self) -> tuple[str, str]:
+        return f"{self._until_goal.losing_words()[0].partition(';')[0]}: the goal cannot be made sure without risk.", ""
+
+    @override
     def goal_words(self) -> list[str]:
         return replace(self._until_goal, best_goal=self.best_goal).goal_words()[:1]
 

@@ -12,7 +12,7 @@ from verishield.model.arrays import Ints, Mask, row_any
 from verishield.overrides import override
 from verishield.resources.files import StrPath
 from verishield.shields.archive import shaped
-from verishield.shields.base import CUT_OFF, FirstMasks
+from verishield.shields.base import CUT_OFF, NOMINAL, FirstMasks
 from verishield.shields.listed import WINNING, ListedShield, failure
 from verishield.shields.origin import Origin
 from verishield.shields.paths import Path
@@ -146,11 +146,19 @@ class SureShield(ListedShield):
         ]
 
     @override
+    def losing_words(self) -> tuple[str, str]:
+        (headline, lead), starts = super().losing_words(), self.winning[self.mdp.initial]
+        where = (
+            "the initial state" if len(starts) == 1 else f"{(~starts).sum():,} of the {len(starts):,} initial states"
+        )
+        return headline.replace("some initial state", where), lead
+
+    @override
     def goal_words(self) -> list[str]:
         if not self.best_goal:
-            return [] if self.best_goal is None else [CUT_OFF, "Try --risk D."]
-        nominal = " (nominal)" if self.mdp.uncertainty else ""
-        return [f"Best probability of the goal under the shield: {text_below(self.best_goal)}{nominal}."]
+            return [] if self.best_goal is None else [CUT_OFF, "A risk budget (--risk D) may open it."]
+        best, nominal = text_below(self.best_goal), self.mdp.uncertainty is not None
+        return [f"Best probability of the goal under the shield: {best}{' (nominal)' * nominal}.", *[NOMINAL] * nominal]
 
     @override
     def _extent(self) -> list[str]:

@@ -60,8 +60,10 @@ def sentence(text: object) -> str:
 def _sentences(found: Findings) -> list[str]:
     match found.standing:
         case Standing.HOLDS:
+            promised = replace(found.shield.guarantee, verified=True)
             return [
-                *replace(found.shield.guarantee, verified=True).sentences(),
+                *promised.sentences(),
+                *(() if promised.risk is None else found.shield.summary()),
                 "The independent checker accepted the certificate in this run.",
             ]
         case Standing.VACUOUS:
