@@ -17,6 +17,7 @@ adds to its public bases.
 INNER = {
     *("stored", "restored", "compile", "as_enforced", "first_masks", "examples", "describe", "read_state", "reason"),
     *(
+        "losing_words",
         "decision_lines",
         "goal_words",
         "write_table",

@@ -119,7 +119,7 @@ def test_no_guarantee_is_stated_without_one(report, arguments, status, verdict, 
 def test_labels_are_spelled_out_and_nominal_figures_are_marked(report):
     _, page = report(*BRIDGE, "--epsilon", "0.01")
     assert '"unsafe" is lane = 0 | lane = 6' in section(page, "assumptions")
-    assert "(nominal)" in section(page, "goal")
+    assert "nominal probabilities only" in section(page, "goal")
     assert "nominal" not in report(*BRIDGE)[1]
 
 

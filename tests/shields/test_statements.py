@@ -1,7 +1,11 @@
 """What a shield says of itself: its hazards, its memory, why it blocks, and the names of its files."""
 
+import re
+
 import gymnasium
+import numpy as np
 import pytest
+from every_kind import KINDS
 from known_models import ROOT
 
 import verishield as vs
@@ -117,3 +121,44 @@ def test_a_stored_certificate_of_risk_prints_without_its_model():
 def test_a_shield_for_a_pomdp_that_is_taken_as_fully_observed_says_so(cli):
     assert "no guarantee for the POMDP" in cli("shield", ROOT / "examples/corridor.prism", "--fully-observed").err
     assert not cli("shield", LEDGE, "--fully-observed").err
+
+
+def test_a_budget_says_why_for_the_budgets_that_episodes_have(cli):
+    shield = vs.synthesise(vs.load("gym:FrozenLake-v1"), risk=0.01)
+    for state, action, budget in np.ndindex(5, 4, 4):
+        path = shield.why(state, action, budget / 15)
+        assert (path is None) == (action in shield.allowed(state, budget / 15))
+        assert path is None or (path[0] == (state, action) and path[-1].state in (5, 7, 11, 12))
+    with pytest.raises(vs.InputError, match="has memory"):
+        shield.why(0, 0)
+    (told,) = cli("shield", "gym:FrozenLake-v1", "--risk", 0.01, "--lottery", "--why", 0, 0, "--json").json["why"]
+    assert re.search(r"a budget of 0 is not .* probability 0.0566.* gives 0.1764.*, which allows it", told["cause"])
+
+
+@pytest.mark.parametrize(
+    "kind", [kind for kind in KINDS if kind.split(",")[0] in ("constrained", "reach-avoid", "rule")]
+)
+def test_each_kind_explains_just_what_it_blocks(kind):
+    shield = KINDS[kind][1](mdp := KINDS[kind][0]())
+    masks = shield.first_masks().permitted
+    for state in np.flatnonzero(~mdp.layout.terminal):
+        for choice in mdp.layout.choices(state):
+            path = shield.why_at_start(mdp.layout.states[state], mdp.layout.action_name(choice))
+            assert (path is None) == masks[choice]
+
+
+def test_a_shield_that_misses_a_start_says_so_in_its_own_terms(cli, tmp_path):
+    assert "cannot be made sure without risk" in cli("shield", "gym:FrozenLake-v1", "--reach-avoid").out
+    losing = vs.synthesise(vs.load("gym:FrozenLake-v1", initial=6))
+    losing.save(tmp_path / "x.shield")
+    for shield in losing, vs.load_shield(tmp_path / "x.shield"):
+        assert str(shield.guarantee).startswith("From a state that the shield covers")
+        assert re.search("NOT from every|from the states that it covers", repr(shield))
+    blind = vs.synthesise(vs.with_observations(vs.load("gym:FrozenLake-v1", initial=6), lambda _: 0))
+    assert "sees only observations" in blind.losing_words()[1]
+
+
+def test_a_reach_avoid_shield_is_not_written_into_a_model(tmp_path):
+    mdp = vs.load("gym:FrozenLake8x8-v1")
+    with pytest.raises(vs.InputError, match="only a sure shield"):
+        vs.save(mdp, tmp_path / "x.npz", shield=vs.synthesise(mdp, reach_avoid=True))

@@ -220,8 +220,9 @@ class BudgetShield(ListedShield):
             return None
         taken = int(self.bounds.choice[row, state]) if choice is None else choice
         low, high = (float(side[0]) for side in self.bounds.of_choices(step, np.array([taken], np.int32)))
+        where = "from here" if choice is None else "after it"
         return (failure(self.mdp, self.bounds.rank, state, taken, longest) or here).because(
-            f"The least risk {'from here' if choice is None else 'after it'} is between {text_below(low)} and {text_above(high)}, "
+            f"The least risk {where} is between {text_below(low)} and {text_above(high)}, "
             f"which a budget of {budget:.6g} is not proved to cover."
         )
 
