@@ -14,21 +14,9 @@ HEAD = """# API reference
 Every name is in `verishield`. `python docs/reference.py` writes this page from the docstrings. A class lists what it
 adds to its public bases.
 """
-INNER = {
-    *("stored", "restored", "compile", "as_enforced", "first_masks", "examples", "describe", "read_state", "reason"),
-    *(
-        "losing_words",
-        "decision_lines",
-        "goal_words",
-        "write_table",
-        "observed",
-        "share_inside",
-        "arithmetic",
-        "ledger",
-        "why_at_start",
-    ),
-    *("inside", "options", "widest", "begin", "phases", "seeks_goal", "certifies", "trusts", "is_maximal"),
-}
+INNER = """stored restored compile as_enforced first_masks examples describe read_state reason losing_words
+decision_lines goal_words write_table observed share_inside arithmetic ledger why_at_start inside options widest begin
+phases seeks_goal certifies trusts is_maximal""".split()  # noqa: SIM905
 """What a new kind of shield or controller implements, and users do not call."""
 
 

@@ -63,7 +63,7 @@ def run(options: argparse.Namespace) -> Outcome:
     _check_options(options)
     mdp = load_model(options, lazy=True)
     if options.plot:
-        mdp.require_goal()
+        (mdp if mdp.specification.goal is None else mdp.listed()).require_goal()
     effort = {"time_limit": options.time_limit, "limits": limits_of(options)}
     try:
         shield = synthesise(mdp, check=not options.no_check, **synthesis_of(options), **effort)

@@ -238,9 +238,9 @@ class MDP:
 
     def require_goal(self) -> Mask:
         """The goal states. A model in which nothing was named the goal is refused."""
-        if (goal := self.goal if self.specification.goal is None else self.listed().goal) is None:
+        if self.goal is None:
             raise InputError(f"{self.specification.source}: nothing is named the goal; give --goal")
-        return goal
+        return self.goal
 
     def goal_branches(self) -> Mask:
         """Whether each branch reaches the goal."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,15 +44,17 @@ class Table(AutomatonController):
 
     @override
     def inside(self, node: int, reached: bool) -> bool:
-        return bool(self.phases[-1 if reached else 0][slice(*self.choice_start[node : node + 2])].any())
+        first, end = self.choice_start[node : node + 2].tolist()
+        return any(self.phases[-1 if reached else 0][first:end].tolist())
 
     @override
     def options(self, node: int, reached: bool, row: int) -> Options:
-        choices = np.arange(*self.choice_start[node : node + 2])
-        marked = self.phases[-1 if reached else 0][choices]
-        if not marked.any():
-            marked = ~marked if self._least_risky is None else self._least_risky()[choices]
-        return Options(dict.fromkeys(choices[marked].tolist(), 0.0), choices[marked].tolist())
+        first, end = self.choice_start[node : node + 2].tolist()
+        marks = self.phases[-1 if reached else 0][first:end].tolist()
+        if not any(marks):
+            marks = [True] * len(marks) if self._least_risky is None else self._least_risky()[first:end].tolist()
+        choices = list(compress(range(first, end), marks))
+        return Options(dict.fromkeys(choices, 0.0), choices)
 
     @override
     def widest(self, blocked_too: bool = False) -> "Table":

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from verishield.resources.memo import Memo
@@ -17,7 +17,7 @@ _Tiers = tuple[list[float], list[Offer]]
 """The budgets at which the mask changes, and the offer below, between and above them."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Place:
     """Where an episode is, but for its budget and its step. Equal keys are as a rule one object."""
 
@@ -28,7 +28,7 @@ class Place:
     inside: bool
     choices: Mapping[int, int]
     ended: bool
-    offer: Offer
+    offer: Offer = field(init=False)
     """With a budget, this is only for a place in which that makes no difference."""
 
 
@@ -58,6 +58,16 @@ class Tracker:
         self._offers: Memo[Hashable, list[Offer]] = Memo()
         self.last, self.place = self._arrival(Step(-1, -1, LOST, False), False)
         self.offer = self.place.offer
+
+    def __copy__(self) -> "Tracker":
+        """A search makes one for each outcome, and the general way is ten times slower."""
+        twin = object.__new__(Tracker)
+        twin.follower, twin.controller, twin.horizon = self.follower, self.controller, self.horizon
+        twin.account, twin.budget, twin.row, twin.guaranteed = self.account, self.budget, self.row, self.guaranteed
+        twin.last, twin.place, twin.offer, twin._drawn = self.last, self.place, self.offer, self._drawn
+        twin._places, twin._moves, twin._tiers = self._places, self._moves, self._tiers
+        twin._rates, twin._offers = self._rates, self._offers
+        return twin
 
     @property
     def interface(self) -> Interface:
@@ -180,8 +190,9 @@ class Tracker:
             known, follower = node != LOST, self.follower
             inside, ended = known and self.controller.inside(node, reached), known and follower.has_ended(node)
             choices = follower.choices(node) if known else {}
-            place = Place(key, node, reached, inside, choices, ended, self.interface.offer(ended=ended))
-            place = self._places.keep(key, replace(place, offer=self._tiers_of(place, 0)[1][-1]))
+            place = Place(key, node, reached, inside, choices, ended)
+            place.offer = self._tiers_of(place, 0)[1][-1]
+            self._places.keep(key, place)
         return step, place
 
     def _update(self) -> None:
@@ -199,15 +210,15 @@ class Tracker:
         return self._tiers.get(key) or self._tiers.keep(key, self._tiers_of(*key))
 
     def _tiers_of(self, place: Place, row: int) -> _Tiers:
-        """The rows of a horizon have other prices, but mostly in the same order, and so the same offers."""
+        """Places and rows whose prices are in the same order share their offers."""
         if not (choices := place.choices):
-            return [], [place.offer]
+            return [], [self.interface.offer(ended=place.ended)]
         prices, least_risky = self.controller.options(place.node, place.reached, row)
         own = {action: prices[choice] for action, choice in choices.items() if choice in prices}
         tiers = sorted(set(own.values()))
-        key = place.key, tuple(least_risky), *map(tiers.index, own.values())
+        safest = tuple([a for a, c in choices.items() if c in least_risky] or self.follower.cautious(place.node))
+        key = tuple(choices), tuple(own), safest, place.ended, *map(tiers.index, own.values())
         if (offers := self._offers.get(key)) is None:
-            safest = [a for a, c in choices.items() if c in least_risky] or self.follower.cautious(place.node)
             masks = safest, *([action for action, price in own.items() if price <= tier] for tier in tiers)
             offers = self._offers.keep(
                 key, [self.interface.offer(mask, choices, safest, place.ended) for mask in masks]
