@@ -4,6 +4,7 @@ import pickle
 from dataclasses import replace
 from itertools import compress
 
+import gymnasium
 import numpy as np
 import pytest
 from every_kind import EXAMPLES, KINDS, lake, ruled
@@ -215,9 +216,9 @@ def test_only_a_safe_ending_is_taken_for_the_transition_that_ends_an_episode(nam
     rows = {0: {"quit": [(1, 1, 0, True)], "on": {1: 1}}, 1: {"quit": {2: 1}, "on": {0: 1}}}
     controller = vs.synthesise(vs.from_function(rows.get, 0, unsafe={2})).controller()
     with using(name) as library:
-        memory, actions = controller.start(library.array([0] * 3)), [controller.action_names.index("quit")] * 3
-        after = controller.step(memory, actions, library.array([1, 1, 2]), library.array([True, False, True]))
-    assert after.guaranteed.tolist() == [True, False, False]
+        memory, actions = controller.start(library.array([0] * 4)), [controller.action_names.index("quit")] * 4
+        after = controller.step(memory, actions, library.array([1, 1, 2, 9]), library.array([1, 0, 1, 1]))
+    assert after.guaranteed.tolist() == [True, False, False, False]
 
 
 def test_names_past_32_bits_are_asked_for_in_a_list():
@@ -226,3 +227,33 @@ def test_names_past_32_bits_are_asked_for_in_a_list():
     assert [allowed_by(shield, shield.masks([state])) for state in rows] == [[("a",)], [("b",)]]
     with pytest.raises(vs.InputError, match="past 32 bits"):
         shield.masks(np.array([2**40]), numbered=False)
+
+
+def test_columns_that_a_rule_shifts_must_be_named(write):
+    commands = (
+        "[cut] x=0 -> (x'=1); [go] x=0 -> (x'=2); [back] x=1 -> (x'=0); [rest] x=2 -> true; [jump] x=2 -> (x'=1);"
+    )
+    mdp = vs.load(write("m.prism", f"mdp module m x:[0..2]; {commands} endmodule"), spec="G x!=1")
+    shield, names = vs.synthesise(mdp), vs.ModelEnv(mdp).action_names
+    assert shield.action_names == names == ("cut", "go", "rest", "jump") != vs.ModelEnv(mdp.base).action_names
+    with pytest.raises(vs.InputError, match=r"with the rule, and .*back.* without it"):
+        shield.controller()
+    controller = shield.controller(actions=names)
+    assert controller.mask(controller.start([[2]])).tolist() == [[False, False, True, False]]
+    assert shield.covers([[0], [1]]).tolist() == [True, False]
+
+
+def test_an_ending_that_the_model_lacks_ends_the_guarantee():
+    for spec in None, 'F<=15 "goal"':
+        controller = vs.synthesise(vs.load("gym:CliffWalking-v1", spec=spec)).controller(numbered=False)
+        after = controller.step(controller.start([36, 36]), [0, 0], [24, 24], [False, True])
+        assert after.guaranteed.tolist() == [True, False]
+
+
+def test_a_delivery_in_the_real_taxi_keeps_the_guarantee():
+    env, controller = gymnasium.make("Taxi-v4").unwrapped, vs.synthesise(vs.load("gym:Taxi-v4")).controller()
+    env.reset(seed=0)
+    env.s = env.encode(0, 0, 4, 0)
+    memory = controller.start([env.s])
+    state, reward, terminated, *_ = env.step(5)
+    assert (reward, controller.step(memory, [5], [state], [terminated]).guaranteed.tolist()) == (20, [True])

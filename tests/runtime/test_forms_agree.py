@@ -35,7 +35,9 @@ def assert_agree(library, controller, envs, seed=0):
     budgets = np.array([info.get("budget", 0) for _, info in firsts])
     won = budgets > np.asarray(controller.start(states, np.full(len(envs), 1 - 2.0**-53)).budget)
     memory = controller.start(library.array(states), library.array(np.where(won, 0.0, 1 - 2.0**-53)))
-    both = library.compiled(lambda m, a, s: (controller.replace(m, a), controller.step(m, controller.replace(m, a), s)))
+    both = library.compiled(
+        lambda m, a, *to: (controller.replace(m, a), controller.step(m, controller.replace(m, a), *to))
+    )
     shown, told, actions = dict(enumerate(o for o, _ in firsts)), dict(enumerate(i for _, i in firsts)), [0] * len(envs)
     for step in [*steps, {}]:
         masks, remembered = np.asarray(controller.mask(memory)), np.asarray(controller.remembered(memory))
@@ -48,7 +50,8 @@ def assert_agree(library, controller, envs, seed=0):
                 assert float(memory.budget[i]) == pytest.approx(info["budget"], rel=slack, abs=slack)
         for i, (observation, *_, info) in step.items():
             states[i], actions[i] = observation["observation"], info["proposed_action"]
-        executed, memory = both(memory, library.array(actions), library.array(states))
+        ended = [i in step and bool(step[i][2]) for i in range(len(envs))]
+        executed, memory = both(memory, *map(library.array, (actions, states, ended)))
         assert [int(executed[i]) for i in step] == [row[4]["executed_action"] for row in step.values()]
         shown, told = {i: row[0] for i, row in step.items()}, {i: row[4] for i, row in step.items()}
 

@@ -269,3 +269,26 @@ def test_the_default_horizon_is_any_time_limit():
     mdp = vs.from_gymnasium(lake())
     for env in wrappers.TimeLimit(lake().unwrapped, 7), vs.ModelEnv(mdp, max_episode_steps=7):
         assert vs.compare(env, episodes=1).horizon == 7
+
+
+@pytest.mark.parametrize("vector", [False, True])
+def test_a_hazards_own_reward_is_unsafe_in_an_environment_that_cannot_be_read(vector):
+    class Crumbling(Opaque):
+        """Its west wall is a cliff too."""
+
+        def step(self, action):
+            state, reward, *rest = super().step(action)
+            return state, -100 if action == 3 else reward, *rest
+
+    shield, make = vs.synthesise(vs.load("gym:CliffWalking-v1")), lambda: Crumbling(gymnasium.make("CliffWalking-v1"))
+    env = (
+        vs.VectorShieldWrapper(gymnasium.vector.SyncVectorEnv([make]), shield)
+        if vector
+        else vs.ShieldWrapper(make(), shield)
+    )
+    env.reset(seed=0)
+    infos = [env.step([action] if vector else action)[4] for action in (2, 3)]
+    assert [(bool(np.all(info["unsafe"])), bool(np.all(info["guaranteed"]))) for info in infos] == [
+        (False, True),
+        (True, False),
+    ]

@@ -37,11 +37,9 @@ class Plan:
         mdp, graph, names = tie.shield.mdp, controller.graph, tie.world.mdp and tie.world.mdp.layout.states
         self.symbols: Ints | None = getattr(names, "state", None)
         """Those of a world that runs a rule's monitor itself."""
-        ends, start = mdp.layout.terminal, mdp.branch_start[mdp.layout.choice_start]
-        may_end = graph.scores | ~row_any(start, mdp.target != owners(start))[mdp.target]
-        may_end &= tie.shield.monitor is None
+        ends, can_end = mdp.layout.terminal, graph.can_end
         codes = np.where(mdp.unsafe[mdp.target], _UNSAFE, _SAFE).astype(np.int8)
-        going, ending = np.where(ends[mdp.target], _OTHER, codes), np.where(ends[mdp.target] | may_end, codes, _OTHER)
+        going, ending = np.where(ends[mdp.target], _OTHER, codes), np.where(np.asarray(can_end), codes, _OTHER)
         self.goes_on = tie.tracker.budget is not None and tie.shield.monitor is not None
         """Whether a budget lets an episode break a rule, after which the environment goes on."""
         going[mdp.unsafe[mdp.target] & self.goes_on] = _UNSAFE_AND_GOING
@@ -59,7 +57,7 @@ class Plan:
     def of(cls, tie: Tie) -> "Plan | None":
         """None unless the shield is over listed states, and the world runs its very graph or cannot be read."""
         shield, world = tie.shield, tie.world
-        if tie.hidden or tie.terms.reads or min(tie.terms.actions) or not shield.mdp.is_listed:
+        if tie.hidden or tie.doubts or tie.terms.reads or min(tie.terms.actions) or not shield.mdp.is_listed:
             return None
         if not (world.unread or (world.mdp is not None and tie.by_state and tie.likeness.same_labels and tie.settled)):
             return None

@@ -224,7 +224,10 @@ class Enforcer:
             verdict = _either(said, info["unsafe"])
         if tie.asks_world:
             verdict = _either(verdict, tie.world.harm(before, executed, state, reward))
-        self.state, self.seen = state, state if tie.by_state else tie.seen(state, shown)
+        seen = state if tie.by_state else tie.seen(state, shown)
+        if tie.doubts and tie.doubts(self._name(), tie.terms.actions[executed], tracker.interface.name(seen), reward):
+            verdict = True
+        self.state, self.seen = state, seen
         fault = tracker.advance(executed, self.seen, reward, bool(terminated or ended), verdict)
         unsafe = tracker.last.unsafe
         if fault or meddling:

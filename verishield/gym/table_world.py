@@ -188,6 +188,8 @@ class Table(World):
         mdp = walk.model(starts, self._row, marks.__getitem__, self.states)
         if any(mark == UNSAFE and test is not own for mark, test in self._roles.tests):
             mdp = replace(mdp, doubts=partial(_is_new, frozenset(self.steps)))
+        elif any(mark == UNSAFE for mark, _ in self._roles.tests):
+            mdp = replace(mdp, hazard_of_steps=own)  # type: ignore[arg-type]
         if self._added is not None and not self._is_met(self._added, walk.states):
             mdp = replace(mdp, notes=idle(describe(self._added)))
         warn_of(mdp)

@@ -13,7 +13,7 @@ from verishield.gym.spaces import frozen
 from verishield.gym.table_world import Table
 from verishield.gym.worlds import Outcome, World
 from verishield.model.pomdp import POMDP
-from verishield.model.product import Product
+from verishield.model.product import Product, base_of
 from verishield.resources.memo import Memo
 from verishield.runtime.controller import Controller
 from verishield.shields.base import Shield
@@ -42,6 +42,9 @@ class Tie:
         self.likeness = Likeness(shield.subject or shield.mdp, world, terms, made)
         self.hidden = isinstance(shield.subject, POMDP) or world.pomdp is not None
         """Whether the shield goes by observations, even if the state can be read."""
+        base = base_of(shield.observed) if world.unread and not self.hidden and shield.observed.is_listed else None
+        self.doubts = base and (base.doubts or base.hazard_of_steps)
+        """In a world that cannot be read: whether a step's reward tells of one of the model's hazards, or may."""
         self.difference: str | None = None
         """Why the shield does not fit, once that is found."""
         self.unforeseen = False

@@ -126,6 +126,8 @@ class MDP:
     """
     doubts: Callable[[Any, Any, Any, float], object] | None = None
     """If hazards were told by rewards: whether a step may be unsafe, from its state, action, successor and reward."""
+    hazard_of_steps: Callable[[Any, Any, Any, float], object] | None = None
+    """The same, if the hazard is one of Gymnasium's own, and so is known for any reward."""
     notes: tuple[str, ...] = ()
     """What its reader found suspicious, such as a name that matches no state."""
 

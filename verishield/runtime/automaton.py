@@ -31,6 +31,8 @@ class Automaton:
     """For each choice, the branch that it takes on any other symbol."""
     may_end: Mask | None
     """The symbols on which it takes that if the episode has ended. With none, it always does."""
+    can_end: Mask | None
+    """The branches on which an episode can end, if that is known."""
     first: Ints
     """For each symbol, the node of an episode that starts there."""
     resumed: Ints
@@ -120,6 +122,8 @@ class AutomatonController(Controller):
             nodes = library.take(targets, branches)
         known = nodes < self.nodes
         nodes, kept = xp.where(known, nodes, self.resumed(library, states)), memory.guaranteed & allowed & known
+        if self.graph.can_end is not None:
+            kept = kept & (~terminated | library.take(self.graph.can_end, xp.where(known, branches, 0)))
         after = self.moved(library, memory, xp.where(known, choices, 0), xp.where(known, branches, 0), nodes)
         return self.forfeited(
             library, after._replace(guaranteed=kept, reached=xp.where(known, after.reached, memory.reached))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from verishield.model.arrays import Ints, owners
+from verishield.model.arrays import Ints, owners, row_any
 from verishield.model.layout import Layout
 from verishield.model.mdp import MDP
 from verishield.model.monitor import Monitored
@@ -37,7 +37,7 @@ def _of_states(origin: MDP | Origin, columns: Ints, encoder: NameEncoder) -> Aut
     column, nowhere = columns[layout.action], np.zeros(len(source), bool)
     if not isinstance(origin, MDP):  # it can start and mask, and cannot step
         none = np.zeros(0, np.int32)
-        return Automaton(column, none, none, none, none, None, first, resumed, memory, nowhere, nowhere, none > 0)
+        return Automaton(column, none, none, none, none, None, None, first, resumed, memory, nowhere, nowhere, none > 0)
     column[origin.unsafe[owners(layout.choice_start)]] = -1
     # No environment shows a hidden state. An ending in a state that no branch has is the safe one, unless it can fall.
     symbol, otherwise, choice_of = source[origin.target], np.full(origin.choices, -1), owners(origin.branch_start)
@@ -48,7 +48,10 @@ def _of_states(origin: MDP | Origin, columns: Ints, encoder: NameEncoder) -> Aut
         nowhere if origin.goal is None else origin.goal,
         origin.goal_branches() & ~origin.unsafe[origin.target],
     )
-    edges = origin.branch_start, symbol, origin.target, otherwise, np.r_[~base_of(origin).unsafe, True]
+    start, can_end = origin.branch_start[layout.choice_start], layout.terminal[origin.target]
+    if not isinstance(layout.states, Monitored):  # an ending can break a rule
+        can_end |= scores | ~row_any(start, origin.target != owners(start))[origin.target]
+    edges = origin.branch_start, symbol, origin.target, otherwise, np.r_[~base_of(origin).unsafe, False], can_end
     return Automaton(column, *edges, first, resumed, memory, origin.unsafe, goal, scores)
 
 
@@ -81,5 +84,5 @@ def _of_supports(supports: Supports, columns: Ints, count: int, sees_start: bool
     first = np.full(count + 1, -1 if sees_start and otherwise[START] < 0 else supports.target[opening[0]])
     opening = opening[(symbol[opening] != NONE) & sees_start]
     first[symbol[opening]] = supports.target[opening]
-    column, edges = np.r_[columns, -1][supports.action], (start, symbol, supports.target, otherwise, None)
+    column, edges = np.r_[columns, -1][supports.action], (start, symbol, supports.target, otherwise, None, None)
     return Automaton(column, *edges, first, np.full(count + 1, -1), nodes, nodes == LOST, nodes < 0, symbol < NONE)

@@ -13,6 +13,8 @@ from verishield.errors import InputError
 from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP
 from verishield.model.monitor import Monitored
+from verishield.model.names import some
+from verishield.model.numbering import action_names
 from verishield.model.pomdp import POMDP
 from verishield.overrides import override
 from verishield.resources.deadline import Deadline
@@ -244,7 +246,19 @@ class Shield(Certified):
     @property
     def _any_columns(self) -> _Names:
         """Actions for a controller whose masks are not asked for."""
-        return None
+        return self.action_names
+
+    def _columns(self, actions: _Names, numbered: bool | None) -> Sequence[Hashable]:
+        """A rule can cut an action off. The environments of the model with and without the rule then differ."""
+        if actions is not None:
+            return actions
+        own, base = self.action_names, None if self.subject is None else getattr(self.observed, "base", None)
+        if base is not None and not numbered and (others := action_names(base.layout))[: len(own)] != own:
+            raise InputError(
+                f"the actions are {some(own, 20)} with the rule, and {some(others, 20)} without it; "
+                "give actions=[...], the name of each of your environment's actions in order"
+            )
+        return own
 
     def _for_batches(self, actions: _Names, numbered: bool | None) -> "Controller":
         """The file of a shield without memory cannot be checked without its model, and answers all the same."""

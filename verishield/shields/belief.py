@@ -99,7 +99,7 @@ class BeliefShield(Shield):
         from verishield.shields.automata import over_supports
         from verishield.shields.encoding import columns_of
 
-        names, supports = self.action_names if actions is None else actions, self.supports
+        names, supports = self._columns(actions, numbered), self.supports
         seen = self.observations, self.observation_count, self.sees_start, numbered
         encoder, graph = over_supports(supports, columns_of(self.origin.layout, names), *seen)
         table = Table(names, encoder, supports.choice_start, graph, [self.permitted])

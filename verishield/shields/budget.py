@@ -149,7 +149,7 @@ class BudgetShield(ListedShield):
     @cached_property
     def arithmetic(self) -> Budget:
         """Its controller, which nothing has checked, for questions about one episode."""
-        return self.compile(None, None)
+        return self.compile(self.action_names, None)
 
     @property
     @override

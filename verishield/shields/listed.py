@@ -56,11 +56,7 @@ class ListedShield(Shield):
     @cached_property
     @override
     def action_names(self) -> tuple[Hashable, ...]:
-        return action_names(getattr(self.origin, "base", self.origin).layout)
-
-    def _columns(self, actions: Sequence[Hashable] | None, numbered: bool | None) -> Sequence[Hashable]:
-        """A rule can cut an action off, which the environment of the model with the rule then lacks."""
-        return actions if actions is not None else action_names(self.origin.layout) if numbered else self.action_names
+        return action_names(self.origin.layout)
 
     def _table(self, actions: Sequence[Hashable] | None, numbered: bool | None, *phases: Mask) -> "Table":
         from verishield.runtime.table import Table
