@@ -86,3 +86,13 @@ def test_an_internal_error_has_its_own_status_and_can_show_its_traceback(cli, mo
     plain, traced = (cli("shield", ROOT / "examples/bridge.csv", *more) for more in ([], ["--traceback", "--json"]))
     assert (plain.status, traced.status, "internal error" in traced.json["error"]) == (4, 4, True)
     assert ("in winning_region" in plain.err, "in winning_region" in traced.err) == (False, True)
+
+
+def test_a_kind_that_is_named_for_a_type_checker_is_checked(tmp_path):
+    mdp = vs.load("gym:FrozenLake-v1", kind=vs.MDP)
+    vs.synthesise(mdp, risk=0.1).save(path := tmp_path / "x.shield")
+    assert vs.load_shield(path, mdp, kind=vs.BudgetShield).risk == pytest.approx(0.1)
+    with pytest.raises(vs.InputError, match="this is a BudgetShield, not a SureShield"):
+        vs.load_shield(path, kind=vs.SureShield)
+    with pytest.raises(vs.InputError, match="this is no POMDP"):
+        vs.load("gym:FrozenLake-v1", kind=vs.POMDP)

@@ -21,7 +21,7 @@ try:
     from stable_baselines3.common.callbacks import BaseCallback
     from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecEnvWrapper
 except ImportError as error:
-    raise ImportError("this needs Stable-Baselines3; install it with: pip install 'verishield[sb3]'") from error
+    raise ImportError("this needs Stable-Baselines3; in verishield's folder, run: pip install '.[sb3]'") from error
 
 _READ = "unsafe", "action_mask", "verishield"
 """The keys of a copy's `info` that the shield reads."""
