@@ -51,7 +51,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         use_every_kernel(Path(folder))
     for module in pkgutil.walk_packages(vs.__path__, "verishield."):
-        if not module.name.endswith("__main__"):
+        if not module.name.endswith(("__main__", ".sb3")):
             import_module(module.name)
     modules = [module for name, module in sys.modules.items() if name.startswith("verishield.")]
     for function in {x.function: 0 for module in modules for x in vars(module).values() if isinstance(x, Kernel)}:

@@ -271,10 +271,13 @@ def test_the_default_horizon_is_any_time_limit():
         assert vs.compare(env, episodes=1).horizon == 7
 
 
+@pytest.mark.parametrize("table", [False, True])
 @pytest.mark.parametrize("vector", [False, True])
-def test_a_hazards_own_reward_is_unsafe_in_an_environment_that_cannot_be_read(vector):
+def test_a_hazards_own_reward_is_unsafe_in_an_environment_with_a_step_of_its_own(vector, table):
     class Crumbling(Opaque):
         """Its west wall is a cliff too."""
+
+        P = gymnasium.make("CliffWalking-v1").unwrapped.P if table else None
 
         def step(self, action):
             state, reward, *rest = super().step(action)

@@ -42,9 +42,10 @@ class Tie:
         self.likeness = Likeness(shield.subject or shield.mdp, world, terms, made)
         self.hidden = isinstance(shield.subject, POMDP) or world.pomdp is not None
         """Whether the shield goes by observations, even if the state can be read."""
-        base = base_of(shield.observed) if world.unread and not self.hidden and shield.observed.is_listed else None
-        self.doubts = base and (base.doubts or base.hazard_of_steps)
-        """In a world that cannot be read: whether a step's reward tells of one of the model's hazards, or may."""
+        own_step = (world.unread or world.stepper is None) and not self.hidden and shield.observed.is_listed
+        base = base_of(shield.observed) if own_step else None
+        self.doubts = base and ((world.unread and base.doubts) or base.hazard_of_steps)
+        """Where no table vouches for each step: whether its reward tells of one of the model's hazards, or may."""
         self.difference: str | None = None
         """Why the shield does not fit, once that is found."""
         self.unforeseen = False
