@@ -15,7 +15,7 @@ from verishield.formats.prism.tokens import split
 from verishield.formats.selection import States
 from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP
-from verishield.model.names import HIDDEN, HIDDEN_END, HIDDEN_GOAL, Listed, Numbered, from_plain, some
+from verishield.model.names import HIDDEN, HIDDEN_END, HIDDEN_GOAL, Listed, Numbered, from_plain, hidden_states, some
 from verishield.model.valuations import Valuations, pack_variables, word_count
 from verishield.program.arithmetic import INT_MAX
 from verishield.program.commands import StateSpace
@@ -72,8 +72,7 @@ class StateExpressions:
 
     def _lost_end(self) -> str:
         """Why nothing can be asked about which state an episode ends in, if that is so."""
-        names = self.mdp.layout.states
-        if not any(names[state] in (HIDDEN_GOAL, HIDDEN_END) for state in range(self.mdp.states)[-len(HIDDEN) :]):
+        if hidden_states(self.mdp.layout.states, self.mdp.states).keys().isdisjoint((HIDDEN_GOAL, HIDDEN_END)):
             return ""
         return (
             "some transitions end the episode in a state from which others go on, and the model does not keep which; "

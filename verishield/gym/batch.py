@@ -16,7 +16,8 @@ from verishield.gym.spaces import frozen
 from verishield.gym.tie import Tie
 from verishield.gym.vector import with_masks
 from verishield.model.arrays import Ints, Mask, owners, row_any
-from verishield.model.names import HIDDEN
+from verishield.model.names import hidden_states
+from verishield.model.product import base_of
 from verishield.runtime.arrays import Numpy
 from verishield.runtime.automaton import AutomatonController, padded
 from verishield.runtime.controller import LOST, Memory, pick
@@ -46,11 +47,9 @@ class Plan:
         self.verdicts = np.c_[padded(going, _OTHER), padded(ending, _OTHER)]
         """By branch, and by whether the environment ended the episode."""
         if tie.world.unread:  # it shows no hidden state, so only rewards can tell which branch such a choice took
-            base = getattr(mdp, "base", mdp).layout
-            hidden = [state for state in range(len(base.terminal))[-len(HIDDEN) :] if base.states[state] in HIDDEN]
-            self.verdicts[:-1][row_any(mdp.branch_start, np.isin(graph.symbol, hidden))[owners(mdp.branch_start)]] = (
-                _OTHER
-            )
+            base = base_of(mdp)
+            hidden = np.isin(graph.symbol, list(hidden_states(base.layout.states, base.states).values()))
+            self.verdicts[:-1][row_any(mdp.branch_start, hidden)[owners(mdp.branch_start)]] = _OTHER
         self.starts = padded(~ends, False)
 
     @classmethod

@@ -10,8 +10,8 @@ import numpy as np
 from verishield.errors import InputError
 from verishield.gym.dynamics import Dynamics
 from verishield.gym.probabilities import intervals_key, stray
-from verishield.model.arrays import Ints, Mask, owners, positions, row_any
-from verishield.model.mdp import MDP
+from verishield.model.arrays import Ints, Mask, owners, positions
+from verishield.model.mdp import MDP, only_loops
 from verishield.model.valuations import Valuations
 
 
@@ -64,8 +64,8 @@ def _labelled_alike(ours: MDP, world: Dynamics, entered: Ints, own: Ints) -> boo
     """Their hazards are ours. Our safe endings are theirs, and theirs are ours or only loop."""
     if (own < 0).any():
         return False
-    start, unsafe, terminal = ours.branch_start[ours.layout.choice_start], ours.unsafe[own], ours.layout.terminal[own]
-    loops, ends = ~row_any(start, ours.target != owners(start))[own], world.tables.ends[entered]
+    unsafe, terminal = ours.unsafe[own], ours.layout.terminal[own]
+    loops, ends = only_loops(ours)[own], world.tables.ends[entered]
     return bool((unsafe | (~world.mdp.unsafe[entered] & np.where(ends, loops, ~terminal))).all())
 
 

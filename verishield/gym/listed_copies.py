@@ -18,7 +18,7 @@ from verishield.gym.vector import ModelVectorEnv
 from verishield.gym.worlds import Assigned, World
 from verishield.overrides import override
 
-_KEY = "verishield"
+KEY = "verishield"
 """Under this key a copy's `info` carries its message, and under this name a worker's environment has its `_Copy`."""
 
 
@@ -50,7 +50,7 @@ class _Copy:
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
         observation, info = self.gate.reset(**arguments) or (self.env.observation_space.sample(), {})
         self.world, self.worlds = self.gate.world, self.worlds + (self.gate.world is not self.world)
-        return observation, {**info, _KEY: self.message(True)}
+        return observation, {**info, KEY: self.message(True)}
 
     def step(self, action: Any) -> Any:
         if self.order is not None:
@@ -59,7 +59,7 @@ class _Copy:
             return self.env.step(action)
         self.gate.horizon = action.horizon
         result = self.gate.step(action.action) or (self.env.observation_space.sample(), 0.0, False, False, {})
-        return *result[:4], {**result[4], _KEY: self.message(False)}
+        return *result[:4], {**result[4], KEY: self.message(False)}
 
     def message(self, is_start: bool) -> _Message:
         return _Message(self.gate.report, is_start, self.worlds, self.gate.own_step)
@@ -125,7 +125,7 @@ class ListedCopies(Copies):
             for copy in self.local:
                 copy.order = self._order
         else:
-            core.set_attr(_KEY, [_Envoy(i, lenient, modelled) for i in range(self.count)])
+            core.set_attr(KEY, [_Envoy(i, lenient, modelled) for i in range(self.count)])
             self._ask(None, "install")
         self.worlds, messages, found = map(list, zip(*self._ask(None, "survey"), strict=True))
         if modelled is not None and not any(found):
@@ -137,7 +137,7 @@ class ListedCopies(Copies):
         chosen = range(self.count) if numbers is None else numbers
         if self.local is not None:
             return [getattr(self.local[i], method)(*arguments) for i in chosen]
-        answers = self.core.call(_KEY, numbers, method, *arguments)
+        answers = self.core.call(KEY, numbers, method, *arguments)
         for i, (answered, answer) in enumerate(answers):
             if not answered:
                 raise InputError(f"copy {i}: {answer}")
@@ -185,8 +185,8 @@ class ListedCopies(Copies):
     def _collect(self, info: dict[str, Any]) -> None:
         changed = []
         for part in info.get("final_info", {}), info:
-            part.pop(f"_{_KEY}", None)
-            for i, message in enumerate(part.pop(_KEY, ())):
+            part.pop(f"_{KEY}", None)
+            for i, message in enumerate(part.pop(KEY, ())):
                 if message is not None:
                     (self.starts if message.is_start else self.steps)[i] = message.report
                     changed += [i] * (message.is_start and message.worlds != self._versions[i])

@@ -9,6 +9,7 @@ from gymnasium.vector.utils import batch_space
 
 from verishield.errors import InputError
 from verishield.gym.each_copy import OF_STATES, OF_STEPS
+from verishield.gym.listed_copies import KEY
 from verishield.gym.vector_wrapper import VectorShieldWrapper
 from verishield.gym.worlds import Assigned
 from verishield.model.arrays import Mask
@@ -23,7 +24,7 @@ try:
 except ImportError as error:
     raise ImportError("this needs Stable-Baselines3; in verishield's folder, run: pip install '.[sb3]'") from error
 
-_READ = "unsafe", "action_mask", "verishield"
+_READ = "unsafe", "action_mask", KEY
 """The keys of a copy's `info` that the shield reads."""
 
 
@@ -80,7 +81,7 @@ class _AsGymnasium(VectorEnv[Any, Any, Any]):
         joined: dict[str, Any] = {}
         for number, own in infos.items():
             joined = self._add_info(joined, {key: own[key] for key in _READ if key in own}, number)
-            own.pop(_READ[-1], None)
+            own.pop(KEY, None)
         return joined
 
 

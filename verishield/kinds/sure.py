@@ -28,7 +28,7 @@ def require_accepted(verdict: Verdict, *parts: str) -> None:
 
 def deadline_after_listing(mdp: MDP, request: Request) -> Deadline:
     """The time limit is on solving, not on listing."""
-    Deadline(request.time_limit)
+    Deadline(request.time_limit)  # a bad limit is refused before the listing, which can be long
     mdp.require_unsafe()
     mdp.listed()
     return Deadline(request.time_limit)

@@ -1,7 +1,5 @@
 """From a log's outcomes to the branches of a model."""
 
-from collections.abc import Hashable
-
 import numpy as np
 
 from verishield.errors import InputError
@@ -9,7 +7,7 @@ from verishield.learning.log import Log
 from verishield.model.arrays import Ints, Mask, find_in_rows
 from verishield.model.assembly import GOAL, MARKS, TERMINAL, UNSAFE
 from verishield.model.mdp import MDP
-from verishield.model.names import HIDDEN, HIDDEN_END, HIDDEN_GOAL, HIDDEN_UNSAFE, Listed
+from verishield.model.names import HIDDEN_END, HIDDEN_GOAL, HIDDEN_UNSAFE, Listed, hidden_states
 
 
 def _states(log: Log, mdp: MDP) -> Ints:
@@ -72,20 +70,15 @@ def _past_hazards(log: Log, unsafe: Mask, unreached: Mask) -> Mask:
 def require_marks(log: Log, support: MDP) -> None:
     """Refuse a log that cannot tell a step into one of the support's hidden states from another."""
     needs = {HIDDEN_UNSAFE: ["unsafe"], HIDDEN_GOAL: ["goal", "terminal"], HIDDEN_END: ["terminal"]}
-    for column in (column for name in _hidden(support) for column in needs[str(name)]):
+    hidden = hidden_states(support.layout.states, support.states)
+    for column in (column for name in hidden for column in needs[str(name)]):
         if not log.has(MARKS[column]):
             raise InputError(f"{log.source}: no column named {column}; the support marks transitions, not only states")
 
 
-def _hidden(mdp: MDP) -> dict[Hashable, int]:
-    """Hidden states come last."""
-    last = ((mdp.layout.states[state], state) for state in range(max(mdp.states - 3, 0), mdp.states))
-    return {name: state for name, state in last if name in HIDDEN}
-
-
 def _routed(log: Log, mdp: MDP, target: Ints) -> Ints:
     """Send marked outcomes to the hidden states to which the model sent such transitions."""
-    hidden = _hidden(mdp)
+    hidden = hidden_states(mdp.layout.states, mdp.states)
     marks, known = log.rows.marks, target >= 0
     at_unsafe = known & mdp.unsafe[target]
     at_goal = known & (False if mdp.goal is None else mdp.goal[target])

@@ -11,7 +11,7 @@ import numpy as np
 
 from verishield.errors import InputError
 from verishield.io.numerals import text_above
-from verishield.model.arrays import Floats, Ints, Mask, shares
+from verishield.model.arrays import Floats, Ints, Mask, owners, row_any, shares
 from verishield.model.layout import Layout
 from verishield.model.names import canonical
 from verishield.model.rationals import Rationals
@@ -311,3 +311,9 @@ class MDP:
             digest.update(canonical([array.dtype.str, len(array)]))
             digest.update(array.data)
         return digest.hexdigest()
+
+
+def only_loops(mdp: MDP) -> Mask:
+    """The states whose every branch leads back to them."""
+    start = mdp.branch_start[mdp.layout.choice_start]
+    return ~row_any(start, mdp.target != owners(start))

@@ -179,3 +179,8 @@ def numbered(*columns: tuple[Sequence[Hashable], Ints]) -> tuple[list[Any], list
 def some(names: Sequence[object], most: int = 8) -> str:
     """The first few names, for a message."""
     return ", ".join(map(str, names[:most])) + (", ..." if len(names) > most else "")
+
+
+def hidden_states(names: Names, count: int) -> dict[Hashable, int]:
+    """The hidden states among `count`, by name. They come last."""
+    return {name: state for state in range(count)[-len(HIDDEN) :] if (name := names[state]) in HIDDEN}

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from verishield.model.arrays import Ints, owners, row_any
+from verishield.model.arrays import Ints, owners
 from verishield.model.layout import Layout
-from verishield.model.mdp import MDP
+from verishield.model.mdp import MDP, only_loops
 from verishield.model.monitor import Monitored
-from verishield.model.names import HIDDEN, HIDDEN_UNSAFE, Names
+from verishield.model.names import HIDDEN_UNSAFE, Names, hidden_states
 from verishield.model.numbering import state_numbers
 from verishield.model.product import base_of
 from verishield.model.supports import LOST, NONE, START, Supports
@@ -31,7 +31,7 @@ def over_states(origin: MDP | Origin, actions: Sequence[Hashable], numbered: boo
 
 def _of_states(origin: MDP | Origin, columns: Ints, encoder: NameEncoder) -> Automaton:
     layout, source, count = origin.layout, encoder.places, encoder.count
-    hidden = {name: place for place in range(count)[-len(HIDDEN) :] if (name := encoder.names[place]) in HIDDEN}
+    hidden = hidden_states(encoder.names, count)
     first, resumed, memory = _entries(layout, count)
     first[list(hidden.values())] = -1
     column, nowhere = columns[layout.action], np.zeros(len(source), bool)
@@ -48,9 +48,9 @@ def _of_states(origin: MDP | Origin, columns: Ints, encoder: NameEncoder) -> Aut
         nowhere if origin.goal is None else origin.goal,
         origin.goal_branches() & ~origin.unsafe[origin.target],
     )
-    start, can_end = origin.branch_start[layout.choice_start], layout.terminal[origin.target]
+    can_end = layout.terminal[origin.target]
     if not isinstance(layout.states, Monitored):  # an ending can break a rule
-        can_end |= scores | ~row_any(start, origin.target != owners(start))[origin.target]
+        can_end |= scores | only_loops(origin)[origin.target]
     edges = origin.branch_start, symbol, origin.target, otherwise, np.r_[~base_of(origin).unsafe, False], can_end
     return Automaton(column, *edges, first, resumed, memory, origin.unsafe, goal, scores)
 

@@ -11,6 +11,7 @@ from typing import Any
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 
 from verishield.model.names import STAY, some
+from verishield.model.product import base_of
 from verishield.model.programs import program_of
 from verishield.reports.page import charts, wording
 from verishield.reports.page.findings import Findings
@@ -107,7 +108,7 @@ def _facts(model: Any) -> list[tuple[str, str]]:
     facts = [("Source", asked.source), ("Constants", constants)]
     facts += [("Unsafe", wording.spelled_out(model, asked.unsafe)), ("Goal", wording.spelled_out(model, asked.goal))]
     if mdp.is_listed:
-        variables = getattr(getattr(mdp, "base", mdp).layout.states, "variables", ())
+        variables = getattr(base_of(mdp).layout.states, "variables", ())
         starts = [mdp.layout.states[state] for state in mdp.initial[:5].tolist()]
         actions = [action_text(mdp, a) for a in mdp.layout.actions if a != STAY]
         facts += [
