@@ -184,8 +184,7 @@ def _checked(found: Findings, time_limit: float, conditions: Mapping[str, Any]) 
     found = replace(found, verdict=verdict)
     if verdict.holds:
         return replace(found, standing=Standing.HOLDS if found.obstacle is None else Standing.NO_SHIELD)
-    failed = [part for part, holds in verdict.parts.items() if holds is not None and not holds]
-    if failed == ["covers_initial"] and (verdict.parts.get("maximal") or not found.given):
+    if verdict.only_misses_starts and (verdict.parts.get("maximal") or not found.given):
         witness = claim.why_not_initial(LONGEST)
         return replace(
             found, standing=Standing.NO_SHIELD, witness=witness if witness and witness.cause == FAILS else None

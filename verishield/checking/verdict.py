@@ -21,6 +21,11 @@ class Verdict:
     def __bool__(self) -> bool:
         return self.holds
 
+    @property
+    def only_misses_starts(self) -> bool:
+        """Whether all that fails is that some initial state is not covered."""
+        return [part for part, holds in self.parts.items() if holds is not None and not holds] == ["covers_initial"]
+
     @override
     def __str__(self) -> str:
         path = "" if len(self.counterexample or ()) < 2 else f"\n{self.counterexample}"

@@ -300,8 +300,6 @@ class Enforcer:
 
     def _replacement(self) -> int:
         rule, offer = self.rules.replacement, self.offer
-        if rule == "safest" and len(offer.safest) == 1:
-            return offer.safest[0]
         if not callable(rule):
             return (
                 offer.allowed[0]

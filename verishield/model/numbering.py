@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from verishield.model.arrays import Ints, owners
+from verishield.model.arrays import Ints
 from verishield.model.layout import Layout
 from verishield.model.names import HIDDEN, Listed
 
@@ -17,10 +17,15 @@ def _is_number(name: object) -> bool:
     return type(name) is int and 0 <= name < _MOST_NUMBERS
 
 
+def offered(layout: Layout) -> Ints:
+    """The codes of the actions that some state offers before an episode is over."""
+    return np.flatnonzero(np.bincount(layout.action[np.repeat(~layout.terminal, np.diff(layout.choice_start))]))
+
+
 def action_names(layout: Layout) -> tuple[Hashable, ...]:
-    """The actions that some state offers before an episode is over. Those that are small numbers keep them."""
-    deciding = ~layout.terminal[owners(layout.choice_start)] | layout.terminal.all()
-    names: list[Any] = [layout.actions[code] for code in np.flatnonzero(np.bincount(layout.action[deciding])).tolist()]
+    """Those that are `offered`, or else all. Those that are small numbers keep them."""
+    codes = np.unique(layout.action) if layout.terminal.all() else offered(layout)
+    names: list[Any] = [layout.actions[code] for code in codes.tolist()]
     return tuple(range(max(names) + 1) if all(map(_is_number, names)) and max(names) < 4 * len(names) + 16 else names)
 
 

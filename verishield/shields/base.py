@@ -241,7 +241,8 @@ class Shield(Certified):
     def covers(self, states: "Array", *, numbered: bool | None = None) -> "Array": ...
     def covers(self, states: Any, *, numbered: bool | None = None) -> Any:
         """For each state, whether an episode may start there under the guarantee."""
-        return self._for_batches(self._any_columns, numbered).covers(states)
+        compiled = (actions for actions, same in self._controllers if same == numbered)
+        return self._for_batches(next(compiled, self._any_columns), numbered).covers(states)
 
     @property
     def _any_columns(self) -> _Names:
@@ -272,7 +273,7 @@ class Shield(Certified):
         return self._controllers[key]
 
     @cached_property
-    def _controllers(self) -> "dict[Hashable, Controller]":
+    def _controllers(self) -> "dict[tuple[_Names, bool | None], Controller]":
         return {}
 
     @abstractmethod

@@ -11,6 +11,7 @@ from verishield.errors import InputError
 from verishield.model.arrays import Ints
 from verishield.model.layout import Layout
 from verishield.model.names import Listed, Names, Numbered
+from verishield.model.numbering import offered
 from verishield.model.valuations import Valuations
 from verishield.runtime.arrays import Index, Library
 
@@ -26,8 +27,7 @@ def columns_of(layout: Layout, actions: Sequence[Hashable]) -> Ints:
             if column[code] >= 0:
                 raise InputError("actions= names one of the model's actions twice")
             column[code] = place
-    offered = np.flatnonzero(np.bincount(layout.action[np.repeat(~layout.terminal, np.diff(layout.choice_start))]))
-    if len(missing := offered[column[offered] < 0]):
+    if missing := [code for code in offered(layout).tolist() if column[code] < 0]:
         raise lacking(layout.actions[missing[0]])
     return column
 

@@ -93,7 +93,6 @@ def require_sound(shield: Any) -> None:
     if shield.horizon == 0:
         raise InputError("a shield with the horizon 0 guarantees no step")
     verdict = kind_of(shield.kind).check(shield, Inquiry())
-    failed = {part for part, holds in verdict.parts.items() if holds is not None and not holds}
-    if not verdict.holds and failed != {"covers_initial"}:
+    if not verdict.holds and not verdict.only_misses_starts:
         raise InputError(f"the checker rejects this shield, so it is not enforced: {verdict.reason}")
     _accepted.add(shield)
