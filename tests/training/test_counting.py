@@ -295,3 +295,52 @@ def test_a_hazards_own_reward_is_unsafe_in_an_environment_with_a_step_of_its_own
         (False, True),
         (True, False),
     ]
+
+
+class Rolling(gymnasium.Env):
+    """Runs a table, which it shows only if asked to. State 0 has the given row, and the others lead back to it."""
+
+    action_space, observation_space = Discrete(2), Discrete(4)
+
+    def __init__(self, row, shown=True):
+        self.rows = {s: {a: [(1.0, 0, 0, False)] for a in (0, 1)} for s in (1, 2, 3)}
+        self.rows[0] = {0: row, 1: [(0.5, 1, 0, False), (0.5, 2, 0, False)]}
+        self.rows[2][1] = [(1.0, 0, -100, False)]
+        if shown:
+            self.P = self.rows
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.s = 0
+        return 0, {}
+
+    def step(self, action):
+        row = self.rows[self.s][action]
+        _, self.s, reward, ends = row[self.np_random.choice(len(row), p=[outcome[0] for outcome in row])]
+        return self.s, reward, ends, False, {}
+
+
+def crashes_shield(row, **options):
+    mdp = vs.from_gymnasium(Rolling(row), unsafe=lambda s, a, n, reward: reward <= -100, initial=0)
+    return vs.synthesise(mdp, **options)
+
+
+def first_steps(env):
+    """The reward and the verdict of the first step of each of some episodes."""
+    steps = [env.reset(seed=seed) and env.step(0) for seed in range(200)]
+    return {(step[1], step[4]["unsafe"]) for step in steps}
+
+
+@pytest.mark.parametrize("shown", [False, True])
+def test_a_crash_in_a_live_state_is_not_taken_for_a_safe_ending_elsewhere(shown):
+    row = [(0.1, 3, -100, True), (0.1, 1, -100, True), (0.8, 2, 1, True)]
+    shield = crashes_shield(row, risk=0.3)
+    assert first_steps(vs.ShieldWrapper(Rolling(row, shown), shield)) == {(-100, True), (1, False)}
+    with pytest.raises(vs.MismatchError, match="probability"):
+        vs.ShieldWrapper(Rolling([(0.2, 3, -100, True), (0.7, 1, -100, True), (0.1, 2, 1, True)]), shield).reset()
+
+
+def test_a_table_that_does_not_fit_vouches_for_no_reward():
+    other = Rolling([(0.5, 1, 0, False), (0.5, 1, -100, False)])
+    env = vs.ShieldWrapper(other, crashes_shield([(1.0, 1, 0, False)]), on_mismatch="continue")
+    assert first_steps(env) == {(-100, True), (0, False)}

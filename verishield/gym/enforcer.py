@@ -225,7 +225,9 @@ class Enforcer:
         if tie.asks_world:
             verdict = _either(verdict, tie.world.harm(before, executed, state, reward))
         seen = state if tie.by_state else tie.seen(state, shown)
-        if tie.doubts and tie.doubts(self._name(), tie.terms.actions[executed], tracker.interface.name(seen), reward):
+        if (doubts := tie.doubts) and doubts(
+            self._name(), tie.terms.actions[executed], tracker.interface.name(seen), reward
+        ):
             verdict = True
         self.state, self.seen = state, seen
         fault = tracker.advance(executed, self.seen, reward, bool(terminated or ended), verdict)

@@ -1,6 +1,6 @@
 """Ties one shield to one world: how its states are read, whether it fits, and what is left to assume."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any
 
@@ -42,10 +42,7 @@ class Tie:
         self.likeness = Likeness(shield.subject or shield.mdp, world, terms, made)
         self.hidden = isinstance(shield.subject, POMDP) or world.pomdp is not None
         """Whether the shield goes by observations, even if the state can be read."""
-        own_step = (world.unread or world.stepper is None) and not self.hidden and shield.observed.is_listed
-        base = base_of(shield.observed) if own_step else None
-        self.doubts = base and ((world.unread and base.doubts) or base.hazard_of_steps)
-        """Where no table vouches for each step: whether its reward tells of one of the model's hazards, or may."""
+        self._base = base_of(shield.observed) if not self.hidden and shield.observed.is_listed else None
         self.difference: str | None = None
         """Why the shield does not fit, once that is found."""
         self.unforeseen = False
@@ -80,6 +77,15 @@ class Tie:
         """Whether the world's hazards are just the model's."""
         self.asks_world = not world.unread and not (self.exact and world.harms_on_entry)
         """Whether a step that the model calls safe can still meet a hazard of the world's."""
+
+    @property
+    def doubts(self) -> Callable[[Any, Any, Any, float], object] | None:
+        """Where no table vouches for each step: whether its reward tells of one of the model's hazards, or may."""
+        if (base := self._base) is None:
+            return None
+        if self.world.unread or (self.difference and "unsafe" not in self.terms.selections):
+            return base.doubts or base.hazard_of_steps
+        return base.hazard_of_steps if self.world.stepper is None else None
 
     @property
     def settled(self) -> bool:

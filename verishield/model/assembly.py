@@ -127,9 +127,10 @@ def assemble(listing: Listing, limits: Limits) -> MDP:
 
 
 def _lookalikes(listing: Listing, rows: Rows, kept: Mask) -> dict[tuple[int, int, int], tuple[float, ...]]:
-    """From rows that are in order, and not yet routed."""
-    start, number = rows.runs(rows.target), np.cumsum(kept) - 1
-    twinned = row_any(start, rows.marks & UNSAFE == 0)[owners(start)] & kept[rows.source] & kept[rows.target]
+    """From rows that are in order, and not yet routed. A safe ending that is hidden may be taken to end anywhere."""
+    start, choices, number, safe = rows.runs(rows.target), rows.runs(), np.cumsum(kept) - 1, rows.marks & UNSAFE == 0
+    ends = row_any(choices, safe & (rows.marks & (TERMINAL | GOAL) > 0))[owners(choices)] & kept[-2:].any()
+    twinned = (row_any(start, safe)[owners(start)] | ends) & kept[rows.source] & kept[rows.target]
     hazards = rows.where(twinned & (rows.marks & (UNSAFE | PRESUMED) == UNSAFE))
     paid = np.zeros(len(hazards.origin)) if listing.reward is None else listing.reward[hazards.origin]
     found: dict[tuple[int, int, int], tuple[float, ...]] = {}

@@ -120,7 +120,7 @@ class MDP:
     labelled: Mapping[str, Mask] = field(default_factory=dict)
     """The states that have each label, for a source that lists them."""
     lookalikes: Mapping[tuple[int, int, int], tuple[float, ...]] | None = None
-    """By state, action and successor: the rewards of unsafe transitions that end where a safe one does too.
+    """By state, action and successor: the rewards of unsafe transitions that end where a safe one may too.
 
     They lead to the hidden unsafe state, which forgets where they end. It is None if the source has forgotten too.
     """
