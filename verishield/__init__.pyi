@@ -21,6 +21,10 @@ from verishield.formats.function import from_function as from_function
 from verishield.formats.observations import with_observations as with_observations
 from verishield.formats.rules.compiler import with_spec as with_spec
 from verishield.gym.environment import ModelEnv as ModelEnv
+from verishield.gym.extraction.judge import Step as Step
+from verishield.gym.extraction.judge import When as When
+from verishield.gym.extraction.judge import when as when
+from verishield.gym.from_env import from_env as from_env
 from verishield.gym.hidden import POMDPEnv as POMDPEnv
 from verishield.gym.sb3 import ShieldLogger as ShieldLogger
 from verishield.gym.sb3 import StoreExecutedActions as StoreExecutedActions

@@ -105,7 +105,14 @@ class _Run:
         ]
 
     def _step(self, decision: Any) -> Any:
-        if type(decision) is int or not (isinstance(decision, Mapping) or np.ndim(decision)):
+        if (
+            type(decision) is int
+            or (
+                np.shape(decision) == self.env.action_space.shape
+                and np.issubdtype(np.asarray(decision).dtype, np.integer)
+            )
+            or not (isinstance(decision, Mapping) or np.ndim(decision))
+        ):
             return self.env.step(decision)
         if self.env is not self.wrapper:
             raise InputError("an agent that gives probabilities needs ShieldWrapper to be the outermost wrapper")
@@ -143,9 +150,10 @@ def evaluate(
         survivors, totals = _totals(_Run(env, wrapper, first, rules, agent, steps, episodes, seed), executor)
         assumptions |= dict.fromkeys(totals.assumptions)
         low, high = clopper_pearson(survivors[-1], episodes, ERROR / len(values))
-        bounds = (0.0, 0.0, 0.0) if totals.mismatches else _bounds(first, beta, steps, totals)
+        bounds = (0.0, 0.0, 0.0) if totals.mismatches or not rules.enforce else _bounds(first, beta, steps, totals)
         seen = int(survivors[-1]) / episodes, float(low), float(high)
         share, mode = (1.0, "enforced") if beta is None else (float(beta), "mixture")
+        share, mode = (share, mode) if rules.enforce else (0.0, "unshielded")
         rates = totals.goals / episodes, totals.paid / episodes, totals.replaced / max(totals.steps, 1)
         rows.append(EvaluationRow(share, *bounds, None, *seen, mode, *rates, totals.mismatches))
         curves.append(survivors)

@@ -98,11 +98,11 @@ def load(
 def _read(model: StrPath, constants: Mapping[str, Any], asked: Asked, lazy: bool = False) -> Any:
     name = os.fspath(model)
     if name.startswith(GYM):
-        from verishield.gym.tabular import from_gymnasium, make_environment
+        from verishield.gym.tabular import make_environment, model_of
 
         keywords = {key: getattr(asked, key) for key in ("unsafe", "only_unsafe", "goal", "terminal", "initial")}
         with make_environment(name.removeprefix(GYM), constants) as env:
-            return from_gymnasium(env, **keywords, cut_off=asked.needs_unsafe, limits=asked.limits)
+            return model_of(env, keywords, asked.needs_unsafe, asked.limits)
     suffix = Path(name).suffix.lower()
     if suffix in _UNREAD:
         known = ", ".join([*TABLES, *READ, CASSANDRA])

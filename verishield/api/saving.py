@@ -62,5 +62,7 @@ def write_model(mdp: MDP, path: StrPath, shield: Certified | None, dialect: str 
         if not row_any(mdp.layout.choice_start, permitted)[mdp.initial].all():
             notes.append("the shield allows nothing in some initial state, which keeps all its actions and its risk")
     model = from_model(mdp.listed(), permitted, notes)
+    if mdp.specification.assumptions and not name.lower().endswith(".npz"):
+        notes.append(f"only .npz keeps what the model assumes: {'; '.join(mdp.specification.assumptions)}")
     notes += write_file(name, model, dialect)
     return Saved(name, model.states, len(model.action), len(model.target), shield is not None, tuple(notes))

@@ -16,6 +16,7 @@ from verishield.cli import terminal
 from verishield.cli.outcome import Outcome
 from verishield.errors import INTERNAL, InputError, UndecidedError, VerishieldError
 from verishield.overrides import override
+from verishield.resources import progress
 
 COMMANDS = {
     "info": "count a model's states, choices and transitions",
@@ -64,7 +65,7 @@ def _run(arguments: Sequence[str]) -> Outcome:
             command.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
             command.add_argument("--traceback", action="store_true", help="show where in the code an error arose")
             options = command.parse_intermixed_args(arguments[1:])
-            with redirect_stdout(sys.stderr), terminal.progress_bar():  # an environment may print
+            with redirect_stdout(sys.stderr), progress.shown():  # an environment may print
                 outcome: Outcome = module.run(options)
             if getattr(options, "fully_observed", False):
                 return replace(outcome, warnings=[*outcome.warnings, _SIGHTED])

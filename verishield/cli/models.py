@@ -53,6 +53,13 @@ def add_model_arguments(
     add = parser.add_argument_group("limits (past one, the exit status is 3)").add_argument
     add("--max-states", type=count, default=Limits.states, metavar="N", help=f"default: {Limits.states:,}")
     add("--max-supports", type=count, default=Limits.supports, metavar="N", help=f"default: {Limits.supports:,}")
+    add(
+        "--max-values",
+        type=count,
+        default=Limits.values,
+        metavar="N",
+        help=f"of one number in an explored environment (default: {Limits.values:,})",
+    )
     add("--max-memory", type=size, metavar="SIZE", help="such as 500M or 8G (default: 80%% of what is free)")
     if timed:
         add(
@@ -93,7 +100,7 @@ def size(text: str) -> int:
 
 def limits_of(options: argparse.Namespace) -> Limits:
     """The limits on size."""
-    return Limits(options.max_states, options.max_memory, options.max_supports)
+    return Limits(options.max_states, options.max_memory, options.max_supports, options.max_values)
 
 
 def constants_of(options: argparse.Namespace, texts: list[str] | None = None) -> dict[str, object]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from verishield.errors import InputError
+from verishield.gym.spaces import Actions
 
 Act = Callable[[Any, dict[str, Any]], Any]
 
@@ -15,7 +16,8 @@ def acting(agent: Any, actions: Any, seed: int) -> Act:
     """`agent` is "uniform", has Stable-Baselines3's `predict`, or is a function of the observation, or of both."""
     if isinstance(agent, str) and agent == "uniform":
         random = np.random.default_rng(seed)
-        return lambda *_: int(actions.start) + int(random.random() * actions.n)
+        every = Actions.of(actions)
+        return lambda *_: every.given(int(random.random() * len(every.names)))
     if hasattr(agent, "predict"):
         return _predicting(agent)
     if not callable(agent):

@@ -55,10 +55,13 @@ class Enforcer:
     """Call `begin`, and then for each step `choose` or `sample`, and `record`."""
 
     def __init__(self, tie: Tie, rules: Rules) -> None:
-        self.tie, self.tracker, self.rules, self.mixes = tie, copy(tie.tracker), rules, rules.beta is not None
+        self.tie, self.tracker, self.rules = tie, copy(tie.tracker), rules
+        self.mixes = rules.beta is not None or not rules.enforce
+        """Whether blocked actions can be taken."""
         self._pattern = tie.tracker
         if self.mixes and not self.tracker.follower.follows_blocked_actions:
-            raise InputError("beta lets blocked actions through, and this shield cannot keep track after one")
+            option = "beta" if rules.enforce else "enforce=False"
+            raise InputError(f"{option} lets blocked actions through, and this shield cannot keep track after one")
         self.offer = self.tracker.offer
         """The tracker's, without the actions that the environment's own mask leaves out."""
         self.state: Any = None
@@ -76,6 +79,7 @@ class Enforcer:
         self.interventions = 0
         self.violations: int | None = 0
         """The episode's totals. The second is None once there was a step of which nobody knows if it was safe."""
+        self._unmasked = self.tracker.interface.offer()
         self._narrowed: Memo[Hashable, Offer] = Memo(10_000)
 
     @override
@@ -114,7 +118,8 @@ class Enforcer:
     @property
     def void(self) -> str | None:
         """Why no episode has a guarantee, if that is so."""
-        return self.interference or self._misfit(self.tie.difference)
+        idle = None if self.rules.enforce else "with enforce=False, no action is replaced"
+        return idle or self.interference or self._misfit(self.tie.difference)
 
     def assumptions(self, own_step: bool, masks: bool = False) -> tuple[str, ...]:
         """What the guarantee rests on that was not checked."""
@@ -148,6 +153,8 @@ class Enforcer:
         difference = difference or (None if fault else tie.look_from(state, foresee))
         if fault := self._misfit(difference) or (fault and f"reset: {fault}") or self.interference:
             self.mismatch(fault)
+        if not self.rules.enforce:
+            tracker.give_up()
         self.last_step = -1 if tracker.horizon is None else tracker.horizon
         harm = tie.world.start(state).unsafe if tie.asks_world and state is not None else None
         return self._told(info, tracker.last.unsafe, _either(harm, _either(report.unsafe, info.get("unsafe"))), False)
@@ -199,7 +206,7 @@ class Enforcer:
             return
         if self._over and (state is None or tie.world.unread or not stays(tie.world, state, [self.executed])):
             self.mismatch(
-                f"{where}: the episode has ended in {self._name()}, and the model says nothing of what follows"
+                f"{where}: the episode has ended in {self.name()}, and the model says nothing of what follows"
             )
         elif (
             (tie.unforeseen or tie.doubtful)
@@ -222,11 +229,13 @@ class Enforcer:
         before, verdict = self.state, said
         if "unsafe" in info and info["unsafe"] is not said:
             verdict = _either(said, info["unsafe"])
+        if self._over and tie.world.unread and verdict is None:  # the model's loop there stands for no real step
+            verdict = True
         if tie.asks_world:
             verdict = _either(verdict, tie.world.harm(before, executed, state, reward))
         seen = state if tie.by_state else tie.seen(state, shown)
         if (doubts := tie.doubts) and doubts(
-            self._name(), tie.terms.actions[executed], tracker.interface.name(seen), reward
+            self.name(), tie.terms.actions[executed], tracker.interface.name(seen), reward
         ):
             verdict = True
         self.state, self.seen = state, seen
@@ -237,7 +246,7 @@ class Enforcer:
             if fault:
                 self.mismatch(f"step {self.step}: {self._worded(fault)}")
         elif unsafe and tie.exact:  # the model cannot explain a step out of a hazard, and the world can
-            unsafe = tie.world.harm(before, executed, state, reward) is not False
+            unsafe = (said if tie.world.judges else tie.world.harm(before, executed, state, reward)) is not False
         self.interventions += executed != self.proposed
         if self.tally is not None:
             self.tally.count(executed != self.proposed, tracker.place.reached)
@@ -257,6 +266,7 @@ class Enforcer:
         offer = tracker.offer
         self._over = over = offer.ended or (ended and not unsafe and not self.tie.world.unread)
         self._wary = over or self.tie.unforeseen or self.tie.doubtful
+        offer = offer if self.rules.enforce else self._unmasked
         self.offer = offer = offer if (own := info.get("action_mask")) is None else self.combined(offer, own)
         if tracker.budget is not None:
             told["budget"] = tracker.budget
@@ -291,6 +301,8 @@ class Enforcer:
 
     def _mixed(self) -> int:
         """Theorem 1's mixture: Γ acts with probability β, and otherwise the agent does, unchecked."""
+        if not self.rules.enforce:
+            return self.proposed
         beta: Any = self.rules.beta
         if callable(beta) and not (
             isinstance(beta := beta(self.earlier_steps + self.step), Real) and 0 <= float(beta) <= 1
@@ -308,7 +320,7 @@ class Enforcer:
                 if rule == "first"
                 else self._any_of(offer.safest if rule == "safest" else offer.allowed)
             )
-        action = rule(self._name(), self.proposed, offer.mask.astype(bool))
+        action = rule(self.name(), self.proposed, offer.mask.astype(bool))
         if action not in offer.allowed:
             raise InputError(f"step {self.step + 1}: the replacement {action!r} is not among {list(offer.allowed)}")
         return int(action)
@@ -316,7 +328,8 @@ class Enforcer:
     def _any_of(self, actions: Sequence[int]) -> int:
         return actions[0] if len(actions) == 1 else actions[int(self.uniform() * len(actions))]
 
-    def _name(self) -> object:
+    def name(self) -> Any:
+        """The present state, in the model."""
         return self.tracker.interface.name(self.seen[0] if self.tie.witnessed else self.seen)  # type: ignore[index]
 
     def interfered(self, fault: str) -> None:
@@ -330,7 +343,7 @@ class Enforcer:
         self.tracker.give_up()
         if self.tally is not None:
             self.tally.left_model = True
-        if self.rules.on_mismatch == "raise":
+        if not self.rules.lenient:
             self.halt()
             raise MismatchError(f"{fault}. {_ADVICE}")
 

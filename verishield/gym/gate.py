@@ -21,6 +21,7 @@ from verishield.gym.model_world import ModelWorld
 from verishield.gym.stack import (
     OUTSIDE,
     Checkpoint,
+    Patch,
     StoppedError,
     changes_actions,
     core_of,
@@ -85,7 +86,7 @@ class Gate(Checkpoint):
         self._first: tuple[Any, dict[str, Any]] = None, {}
         self._inside = self._plain = False
         self._stack: list[Any] = []
-        self._patch: _Patch | None = None
+        self._patch: Patch | None = None
         self._survey(just_reset=False)
         self.report = Report(None, 0.0, False, None, self.standing)
 
@@ -113,11 +114,14 @@ class Gate(Checkpoint):
         """Where a wrapper keeps the base environment's `step`, and so would go round the gate."""
         self._timers = [layer for layer in between if type(layer) is TimeLimit]
         self.timer: Any = next(iter(self._timers), None)
-        holder = next((layer for layer in stack if hasattr(layer, "action_masks")), None)
-        self._masker: Any = holder if _takes_nothing(getattr(holder, "action_masks", None)) else None
+        self._find_masker(stack)
         changer = next(filter(changes_actions, between), None)
         self.standing = changer and f"the wrapper {type(changer).__name__} changes what actions do. {OUTSIDE}"
         """What is wrong with the wrappers, before they have done anything."""
+
+    def _find_masker(self, stack: list[Any]) -> None:
+        holder = next((layer for layer in stack if hasattr(layer, "action_masks")), None)
+        self._masker: Any = holder if _takes_nothing(getattr(holder, "action_masks", None)) else None
 
     @property
     def own_step(self) -> bool:
@@ -136,7 +140,7 @@ class Gate(Checkpoint):
         if self._plain and self.env is self._stack[0]:
             result = self._first = self.env.reset(**arguments)
         else:
-            gates = {"step": _Patch(self._enter, core, "step"), "reset": _Patch(self._reset, core, "reset")}
+            gates = {"step": Patch(self._enter, core, "step"), "reset": Patch(self._reset, core, "reset")}
             with Assigned(core, gates), suppress(StoppedError):
                 result = self.env.reset(**arguments)
         self._survey(just_reset=True)
@@ -194,7 +198,7 @@ class Gate(Checkpoint):
         core, own = self.core, vars(self.core)
         earlier = own.get("step")
         if earlier is not None or self._patch is None or self._patch.stands_for_own:
-            self._patch = _Patch(self._enter, core, "step")
+            self._patch = Patch(self._enter, core, "step")
         own["step"] = self._patch
         for wrapper, name in self._kept:
             setattr(wrapper, name, self._patch)
@@ -277,23 +281,6 @@ class Gate(Checkpoint):
     @staticmethod
     def _truncated(result: Transition) -> Transition:
         return result[0], result[1], result[2], True, result[4]
-
-
-class _Patch:
-    """Stands for a method of the base environment. A deep copy of the environment, which a wrapper may make in order
-    to look ahead, gets its own method back."""
-
-    def __init__(self, handler: Callable[..., Any], core: object, name: str) -> None:
-        self.handler, self.core, self.name, self.method = handler, core, name, getattr(core, name)
-        self.stands_for_own = name in vars(core)
-        self.__wrapped__ = self.method  # Gymnasium's checker reads the signature
-
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        return self.handler(self.method, *arguments, **keywords)
-
-    @override
-    def __reduce__(self) -> tuple[Any, ...]:
-        return partial, (getattr(type(self.core), self.name), self.core)
 
 
 @cache

@@ -18,9 +18,9 @@ _FIXED = {None, "floor", "wall", "lava", "goal"}
 Pose = tuple[int, int, int]
 
 
-def minigrid_class(core: object) -> type | None:
-    """MiniGrid's base class, if this is one of its environments."""
-    return next((kind for kind in type(core).__mro__ if kind.__name__ == "MiniGridEnv"), None)
+def minigrid_class(core: object, name: str = "MiniGridEnv") -> type | None:
+    """One of MiniGrid's classes, by default its base class, if this is an environment of it."""
+    return next((kind for kind in type(core).__mro__ if kind.__name__ == name), None)
 
 
 class Layout(World):
@@ -30,7 +30,7 @@ class Layout(World):
     """
 
     hazards = "lava"
-    goal, shows_state = "goal", True
+    goal, shows_state, actions = "goal", True, _ACTIONS
     attributes = frozenset({"agent_pos", "agent_dir", "grid", "width", "height", "carrying"})
 
     def __init__(self, core: Any, drawn: bool) -> None:

@@ -1,18 +1,21 @@
 """A gate at each copy of `SyncVectorEnv` or `AsyncVectorEnv`, also if that lives in another process."""
 
 import inspect
+import pickle
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+import cloudpickle
 import gymnasium
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from verishield.errors import InputError
 from verishield.gym.copies import Batched, Copies, ModelCopies
+from verishield.gym.exploring_gate import Gates
 from verishield.gym.foresight import Observer
-from verishield.gym.gate import Gate, Report, described, world_of
+from verishield.gym.gate import Report, described, world_of
 from verishield.gym.stack import core_of, no_layer
 from verishield.gym.vector import ModelVectorEnv
 from verishield.gym.worlds import Assigned, World
@@ -40,9 +43,9 @@ class _Order(NamedTuple):
 class _Copy:
     """Stands for one copy. What the gate stops is told and not raised, since an error would end a worker."""
 
-    def __init__(self, env: Any, number: int, lenient: bool, modelled: type | None) -> None:
+    def __init__(self, env: Any, number: int, gates: Gates, modelled: type | None) -> None:
         own = modelled if modelled is not None and core_of(env, modelled) is not None else None
-        self.env, self.number, self.gate, self.observer = env, number, Gate(env, lenient, own), Observer()
+        self.env, self.number, self.gate, self.observer = env, number, gates.gate(env, own), Observer()
         self.world, self.worlds = self.gate.world, 0
         self.order: Callable[[int, Any], _Order] | None = None
         """Gives the order for an action, to a copy in the shield's own process."""
@@ -78,25 +81,27 @@ class _Envoy:
     caller. From then on the environment's `step` and `reset` are those of the copy.
     """
 
-    def __init__(self, *settings: Any) -> None:
-        self.settings = settings
+    def __init__(self, number: int) -> None:
+        self.number = number
 
     def __call__(self, numbers: Sequence[int] | None, method: str, *arguments: Any) -> tuple[bool, Any]:
         try:
-            if method == "install":
-                frame: Any = inspect.currentframe()
-                self._install(next(x for x in frame.f_back.f_locals.values() if isinstance(x, gymnasium.Env)))
-            elif numbers is None or self.copy.number in numbers:
+            if numbers is not None and self.number not in numbers:
+                return True, None
+            if method != "install":
                 return True, getattr(self.copy, method)(*arguments)
+            frame: Any = inspect.currentframe()
+            env = next(x for x in frame.f_back.f_locals.values() if isinstance(x, gymnasium.Env))
+            self._install(env, *(settings := pickle.loads(arguments[0])))
+            return True, None if self.number else cloudpickle.dumps(settings)
         except Exception as error:  # it would end the worker
             return False, str(error) or type(error).__name__
-        return True, None
 
-    def _install(self, env: Any) -> None:
+    def _install(self, env: Any, gates: Gates, modelled: type | None) -> None:
         if (earlier := getattr(vars(env).get("step"), "envoy", None)) is not None:
             earlier._withdraw()
         self.own = {name: vars(env)[name] for name in ("step", "reset") if name in vars(env)}
-        self.copy = _Copy(env, *self.settings)
+        self.copy = _Copy(env, self.number, gates, modelled)
         self.ours: dict[str, Any] = {name: partial(self._run, name) for name in ("step", "reset")}
         self.ours["step"].envoy = self
         vars(env).update(self.ours)
@@ -117,16 +122,17 @@ class _Envoy:
 class ListedCopies(Copies):
     """Gymnasium's own vector environments, whose copies tell what happened through `info`."""
 
-    def __init__(self, env: Any, core: Any, lenient: bool, modelled: type | None) -> None:
-        super().__init__(env, core, lenient, World(None))
+    def __init__(self, env: Any, core: Any, gates: Gates, modelled: type | None) -> None:
+        super().__init__(env, core, gates.lenient, World(None))
         self.local: list[_Copy] | None = None
         if hasattr(core, "envs"):
-            self.local = [_Copy(one, i, lenient, modelled) for i, one in enumerate(core.envs)]
+            self.local = [_Copy(one, i, gates, modelled) for i, one in enumerate(core.envs)]
             for copy in self.local:
                 copy.order = self._order
         else:
-            core.set_attr(KEY, [_Envoy(i, lenient, modelled) for i in range(self.count)])
-            self._ask(None, "install")
+            core.set_attr(KEY, list(map(_Envoy, range(self.count))))
+            explored = self._ask([0], "install", cloudpickle.dumps((gates, modelled)))[0]  # so that only one explores
+            self._ask(range(1, self.count), "install", explored)
         self.worlds, messages, found = map(list, zip(*self._ask(None, "survey"), strict=True))
         if modelled is not None and not any(found):
             raise no_layer(modelled)
@@ -195,13 +201,14 @@ class ListedCopies(Copies):
             self.worlds[i], self._versions[i] = world, message.worlds
 
 
-def copies_of(env: Any, lenient: bool, modelled: type | None) -> Copies:
+def copies_of(env: Any, gates: Gates, modelled: type | None) -> Copies:
     """The gate that suits a vector environment."""
+    lenient = gates.lenient
     if modelled is not None and (core := core_of(env, modelled)) is not None:
         return Copies(env, core, lenient, described(modelled))
     core = env.unwrapped
     if isinstance(core, SyncVectorEnv | AsyncVectorEnv) or getattr(core, "lists_copies", False):
-        return ListedCopies(env, core, lenient, modelled)
+        return ListedCopies(env, core, gates, modelled)
     if modelled is not None:
         raise no_layer(modelled)
     return (ModelCopies if isinstance(core, ModelVectorEnv) else Copies)(env, core, lenient, world_of(core))

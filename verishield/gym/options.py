@@ -27,6 +27,12 @@ class Rules:
     beta: Beta = None
     on_mismatch: str = "raise"
     extras: Extras | None = None
+    enforce: bool = True
+
+    @property
+    def lenient(self) -> bool:
+        """Whether an episode goes on once the guarantee is void."""
+        return self.on_mismatch == "continue" or not self.enforce
 
     def __post_init__(self) -> None:
         if not isinstance(self.penalty, Real) or not isfinite(self.penalty) or self.penalty < 0:
@@ -35,6 +41,8 @@ class Rules:
             raise InputError(f"the replacement is {', '.join(_RULES)} or a function, not {self.replacement!r}")
         if self.on_mismatch not in ("raise", "continue"):
             raise InputError(f"on_mismatch is 'raise' or 'continue', not {self.on_mismatch!r}")
+        if self.beta is not None and not self.enforce:
+            raise InputError("enforce=False replaces nothing, so it takes no beta")
         if self.beta is not None and not callable(self.beta):
             object.__setattr__(self, "beta", float(probability("beta", self.beta)))
 

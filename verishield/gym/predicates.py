@@ -32,9 +32,14 @@ def answers(selections: Iterable[Any], world: World) -> Hashable:
     return tuple(_answer(given, world) for given in selections)
 
 
+def answer_of(container: object) -> Hashable:
+    """It changes when a container does."""
+    return container.tobytes() if isinstance(container, np.ndarray) else repr(container)
+
+
 def _answer(given: Any, world: World) -> Hashable:
     if not callable(given):
-        return given.tobytes() if isinstance(given, np.ndarray) else repr(given)
+        return answer_of(given)
     if world.unread or world.size > MOST_PAIRS:
         return None
     if isinstance(world, Table) and takes_steps(world.source, given):
@@ -75,6 +80,11 @@ def stale(selections: Iterable[Any], core: object) -> str | None:
                         "give a method of this environment, which is copied with it"
                     )
     return None
+
+
+def other_environments(function: object, core: object) -> list[object]:
+    """Those of this one's class that a function holds."""
+    return _reach(function, core)[0]
 
 
 def _reach(function: object, core: object) -> tuple[list[object], set[str]]:

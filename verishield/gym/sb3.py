@@ -133,7 +133,9 @@ class VecShield(VecEnvWrapper):
 
     @override
     def step_wait(self) -> Any:
-        observations, rewards, terminated, truncated, info = self._shielded.step(np.ravel(self._actions))
+        observations, rewards, terminated, truncated, info = self._shielded.step(
+            np.reshape(self._actions, (-1, *self.action_space.shape))
+        )
         dones, infos = terminated | truncated, []
         for i, own in enumerate(self._inner.infos):
             infos.append(own | _of_copy(info["final_info"] if dones[i] else info, i))
@@ -208,7 +210,7 @@ class StoreExecutedActions(BaseCallback):
         if "buffer_actions" not in self.locals:
             raise InputError("only an off-policy learner can store the executed action; mask an on-policy one")
         stored, infos = self.locals["buffer_actions"], _shielded(self.locals["infos"])
-        if stored.ravel().tolist() != [info["proposed_action"] for info in infos]:
+        if not np.array_equal(stored.ravel(), np.ravel([info["proposed_action"] for info in infos])):
             raise InputError("a wrapper outside the shield changes actions, so the executed one is not the learner's")
         stored[...] = np.reshape([info["executed_action"] for info in infos], stored.shape)
         return True

@@ -10,10 +10,11 @@ import gymnasium
 
 from verishield.errors import InputError
 from verishield.formats.cautions import quietly
+from verishield.gym.exploring_gate import Gates
 from verishield.gym.lava import Layout
 from verishield.gym.likeness import Terms
 from verishield.gym.predicates import answers, assumptions, is_volatile
-from verishield.gym.spaces import numbered_actions
+from verishield.gym.spaces import Actions, numbered_actions
 from verishield.gym.table_world import Table
 from verishield.gym.tie import Tie
 from verishield.gym.worlds import World
@@ -29,6 +30,7 @@ WORLDS, PAIRS = 4096, 10_000_000
 """How many worlds keep their shields, and how many state-action pairs those may have together."""
 
 _MODEL_OPTIONS = "unsafe", "only_unsafe", "goal", "terminal", "initial"
+_OTHERS = "spec", "labels", "executor", "state"
 
 
 @dataclass(frozen=True)
@@ -40,15 +42,15 @@ class Recipe:
     options: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        known = {*signature(synthesise).parameters, *_MODEL_OPTIONS, "spec", "labels"} - {"mdp", "check"}
+        known = {*signature(synthesise).parameters, *_MODEL_OPTIONS, *_OTHERS} - {"mdp", "check"}
         if unknown := sorted(self.options.keys() - known):
             raise InputError(f"there is no option {unknown[0]!r}")
-        if self.shield is not None and self._synthesis:
-            raise InputError(f"give a shield, or {min(self._synthesis)}= to make one, but not both")
+        if self.shield is not None and (making := self._synthesis.keys() - {"limits", "time_limit"}):
+            raise InputError(f"give a shield, or {min(making)}= to make one, but not both")
 
     @property
     def _synthesis(self) -> dict[str, Any]:
-        return {key: value for key, value in self.options.items() if key not in (*_MODEL_OPTIONS, "spec", "labels")}
+        return {key: value for key, value in self.options.items() if key not in (*_MODEL_OPTIONS, *_OTHERS)}
 
     @property
     def selections(self) -> dict[str, Any]:
@@ -62,12 +64,17 @@ class Recipe:
         own = self.model or getattr(self.shield, "subject", None)
         return own if self.model is not None or isinstance(own, POMDP) or world.pomdp is None else None
 
-    def made(self, model: MDP | POMDP) -> Shield:
-        """The shield, with its model at hand."""
+    def gates(self, lenient: bool, **named: Any) -> Gates:
+        """What makes the gate of each copy. `named` has the wrapper's other options."""
+        model = self.model or getattr(self.shield, "subject", None)
+        return Gates(lenient, {**self.options, **named}, model, self.shield is not None)
+
+    def made(self, model: MDP | POMDP, labelled: bool) -> Shield:
+        """The shield, with its model at hand. One that is `labelled` has the labels of any rule already."""
         if "spec" in self.options:
             from verishield.formats.rules.compiler import with_spec
 
-            model = with_spec(model, self.options["spec"], labels=self.options.get("labels"))
+            model = with_spec(model, self.options["spec"], labels=None if labelled else self.options.get("labels"))
         return synthesise(model, **self._synthesis) if self.shield is None else shield_on(model, self.shield)
 
 
@@ -93,11 +100,19 @@ class ShieldSource:
     def tie(self, world: World) -> Tie:
         """It is not compared with the world until its `look` is called."""
         self.ties.room = max(1, min(WORLDS, PAIRS // max(world.size, 1)))
-        key = world, answers(self.volatile, world)
+        key = world, answers(() if world.judges else self.volatile, world)
         return self.ties.get(key) or self.ties.keep(key, self._tied(world))
 
     def _tied(self, snapshot: World) -> Tie:
-        recipe, selections = self.recipe, self.selections
+        recipe, selections = self.recipe, {} if snapshot.judges else self.selections
+        if not snapshot.judges and Actions.of(self.space).are_joint:
+            raise InputError(
+                f"only an environment that is explored can have the actions {self.space}; make them Discrete"
+            )
+        if not snapshot.judges and recipe.options.get("state") is not None:
+            raise InputError(
+                "state= is for copies that are explored; for these, give decode= a function of an observation"
+            )
         world, made = snapshot.judged(selections), False
         if (shield := self.given) is None:
             model = recipe.own_model(world)
@@ -106,11 +121,11 @@ class ShieldSource:
                     raise InputError("only_unsafe= leaves no hazard to make a shield for; give a shield or model=")
                 model = world.model(cut_off="spec" not in recipe.options)
             with quietly() if isinstance(world, Layout) and not world.drawn else nullcontext():
-                shield = recipe.made(model)
+                shield = recipe.made(model, world.judges)
             self.given = None if (made and recipe.shield is None) or any(map(is_volatile, self.labels)) else shield
         model = shield.observed
         world, asked = world.rereading(model), selections | {"labels": next(filter(callable, self.labels), None)}
-        steadiness = assumptions(asked, world, None if made else model)
+        steadiness = () if world.judges else assumptions(asked, world, None if made else model)
         actions = numbered_actions(self.space, world.action_names if self.actions is None else self.actions)
-        terms = Terms(actions, self.reads, selections, steadiness)
+        terms = Terms(actions, self.reads and not world.judges, selections, steadiness)
         return Tie(shield, world, terms, made)

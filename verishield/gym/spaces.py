@@ -1,7 +1,10 @@
 """An environment's spaces: its actions in the model, its observations as keys, and what a shield adds to them."""
 
+import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,6 +14,7 @@ from verishield.errors import InputError
 from verishield.model.valuations import Valuation
 
 Reader = Callable[[Any], Any]
+MOST_ACTIONS = 100_000
 
 
 def frozen(value: Any) -> Hashable:
@@ -25,13 +29,58 @@ def frozen(value: Any) -> Hashable:
 
 
 def numbered_actions(space: spaces.Space[Any], names: Sequence[Hashable] | None) -> dict[int, Hashable]:
-    """The model's name for each action. By default that is its number."""
-    if not isinstance(space, spaces.Discrete):
-        raise InputError(f"a shield needs a Discrete action space, not {space}")
-    numbers = range(int(space.start), int(space.start + space.n))
+    """The model's name for each action. By default that is the action itself. Combinations go by their places."""
+    own = Actions.of(space)
+    numbers: Any = range(len(own.names)) if own.are_joint else own.names
     if names is not None and len(names) != len(numbers):
         raise InputError(f"the environment has {len(numbers)} actions, but {len(names)} are named")
-    return dict(zip(numbers, numbers if names is None else names, strict=True))
+    return dict(zip(numbers, own.names if names is None else names, strict=True))
+
+
+@dataclass(frozen=True)
+class Actions:
+    """Those of a `Discrete` space, or the combinations of a `MultiDiscrete` one, in the order of `np.ndindex`."""
+
+    names: Sequence[Hashable]
+    space: Any
+
+    @classmethod
+    def of(cls, space: spaces.Space[Any]) -> "Actions":
+        """Any other space is refused."""
+        if isinstance(space, spaces.Discrete):
+            return cls(range(int(space.start), int(space.start + space.n)), space)
+        if not isinstance(space, spaces.MultiDiscrete):
+            raise InputError(f"a shield needs a Discrete or MultiDiscrete action space, not {space}")
+        if math.prod(space.nvec.ravel().tolist()) > MOST_ACTIONS:
+            raise InputError(f"{space} has more combinations than the limit of {MOST_ACTIONS:,}")
+        ranges = map(range, space.start.ravel().tolist(), (space.start + space.nvec).ravel().tolist())
+        return cls(list(product(*ranges)), space)
+
+    @property
+    def are_joint(self) -> bool:
+        """Whether an action is an array."""
+        return not isinstance(self.names, range)
+
+    def given(self, place: int) -> Any:
+        """An action as the environment takes it."""
+        if type(self.names) is range:
+            return self.names[place]
+        return np.array(self.names[place], self.space.dtype).reshape(self.space.shape)
+
+    def flat_mask(self, mask: Any) -> Any:
+        """A flag for each combination, from a mask for each dimension, as a tuple or end to end."""
+        sizes, flags = self.space.nvec.ravel(), np.concatenate(list(map(np.ravel, mask)))
+        if len(flags) != sizes.sum():
+            return flags
+        return reduce(np.multiply.outer, np.split(flags != 0, np.cumsum(sizes)[:-1])).ravel()
+
+    def places(self, actions: Any, count: tuple[int, ...] = ()) -> Any:
+        """The place of a combination, or of each of `count` combinations."""
+        space, array = self.space, np.asarray(actions.tolist() if hasattr(actions, "tolist") else actions)
+        fits = array.shape == (*count, *space.shape) and array.dtype.kind in "iub"
+        if not fits or np.any((array < space.start) | (array >= space.start + space.nvec)):
+            raise InputError(f"an action is one of {space}, not {actions!r:.60}")
+        return np.ravel_multi_index((array - space.start).reshape(*count, -1).T, space.nvec.ravel())  # type: ignore[call-overload]
 
 
 @dataclass(frozen=True)

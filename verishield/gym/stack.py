@@ -1,15 +1,17 @@
 """The wrappers between a shield and the environment that its model describes."""
 
 from collections.abc import Callable
+from functools import partial
 from inspect import ismethod
 from typing import Any
 
-from gymnasium import Wrapper
+from gymnasium import ActionWrapper, ObservationWrapper, RewardWrapper, Wrapper
 from gymnasium.vector import VectorWrapper
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from verishield.errors import InputError
 from verishield.gym.environment import ModelEnv
+from verishield.overrides import override
 
 OUTSIDE = "Put such a wrapper outside the shield, or name it in modelled= if the model describes it too"
 
@@ -21,6 +23,9 @@ _CHANGE_ACTIONS: dict[str, Callable[[Any], object]] = {
     "StochasticActionWrapper": lambda wrapper: wrapper.prob < 1,
     "MoveActionWrapper": lambda wrapper: True,
 }
+_ONE_STEP = Wrapper, ActionWrapper, ObservationWrapper, RewardWrapper, TimeLimit
+_BYSTANDERS = frozenset({"OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics", "Monitor", "RecordVideo"})
+_BYSTANDERS |= {"HumanRendering", "RenderCollection"}
 
 
 def layers(env: Any, core: object = None) -> list[Any]:
@@ -57,6 +62,21 @@ def is_plain(wrapper: object) -> bool:
     return type(wrapper) in (TimeLimit, OrderEnforcing, PassiveEnvChecker) and not has_own_step(wrapper)
 
 
+def repeats(layer: Any) -> bool:
+    """Whether a wrapper may take more than one step for each of its own, or heed the end of an episode."""
+    return has_own_step(layer) or not any(type(layer).step is kind.step for kind in _ONE_STEP)
+
+
+def acting_layers(env: Any) -> list[Any]:
+    """The layers on which a step depends, outermost first: all but those that keep statistics, pictures or the time."""
+    found: list[Any] = []
+    for layer in layers(env):
+        timed = type(layer) is TimeLimit and not any(map(repeats, found))
+        if has_own_step(layer) or not (timed or (type(layer).__name__ in _BYSTANDERS and is_third_party(type(layer)))):
+            found.append(layer)
+    return [*found, env.unwrapped]
+
+
 def has_own_step(layer: Any) -> bool:
     """Whether its `step` is other than that of its class. Asking `vars` would slow each use of its attributes."""
     step, kind = layer.step, layer.__class__
@@ -83,6 +103,23 @@ def _suspects(env: Any, core: object) -> str:
     if not names:
         return f"the environment {type(core).__name__}"
     return f"the wrapper {names[0]}" if len(names) == 1 else f"one of the wrappers {', '.join(names)}"
+
+
+class Patch:
+    """Stands for a method of a layer. A deep copy of the environment, which a wrapper may make in order
+    to look ahead, gets its own method back."""
+
+    def __init__(self, handler: Callable[..., Any], core: object, name: str) -> None:
+        self.handler, self.core, self.name, self.method = handler, core, name, getattr(core, name)
+        self.stands_for_own = name in vars(core)
+        self.__wrapped__ = self.method  # Gymnasium's checker reads the signature
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.handler(self.method, *arguments, **keywords)
+
+    @override
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial, (getattr(type(self.core), self.name), self.core)
 
 
 class StoppedError(Exception):

@@ -41,7 +41,7 @@ def has_table(core: object) -> bool:
 
 def no_table(core: Any) -> str:
     """What to say of one that has none."""
-    return f"{source_of(core)}: the environment has no table P of transitions; describe it with from_function"
+    return f"{source_of(core)}: the environment has no table P of transitions; from_env finds its model"
 
 
 def source_of(core: Any) -> str:
@@ -352,7 +352,7 @@ def _besides_table(core: Any) -> tuple[object, ...]:
 
 def _fickle(core: Any) -> str | None:
     if getattr(core, "fickle_passenger", False) and getattr(core, "fickle_probability", 1):
-        return f"{source_of(core)}: fickle_passenger changes the dynamics but not P, so P would prove nothing"
+        return f"{source_of(core)}: fickle_passenger changes the dynamics but not P, so P would prove nothing; use from_env"
     return None
 
 

@@ -8,9 +8,11 @@ import gymnasium
 
 from verishield.errors import InputError
 from verishield.formats.selection import States
+from verishield.gym.extraction.judge import judges_steps
 from verishield.gym.stack import changes_actions, layers
 from verishield.gym.table_world import Table, has_table, no_table, source_of
 from verishield.model.mdp import MDP
+from verishield.resources.deadline import TIME_LIMIT
 from verishield.resources.limits import Limits
 
 
@@ -44,9 +46,25 @@ def from_gymnasium(
     if not has_table(core):
         raise InputError(no_table(core))
     for layer in layers(env, core):
-        if isinstance(layer, gymnasium.ActionWrapper) or changes_actions(layer):
+        if _moves_actions(layer):
             raise InputError(
-                f"{source_of(core)}: the wrapper {type(layer).__name__} changes what actions do, but not P"
+                f"{source_of(core)}: the wrapper {type(layer).__name__} changes what actions do, but not P; use from_env"
             )
     selections = {"unsafe": unsafe, "goal": goal, "terminal": terminal, "only_unsafe": only_unsafe}
     return Table(core).judged(selections).model(cut_off, initial, limits)
+
+
+def model_of(env: gymnasium.Env[Any, Any], selections: Mapping[str, Any], cut_off: bool, limits: Limits) -> MDP:
+    """From the table if that can be trusted, and otherwise by exploring."""
+    core, named = env.unwrapped, [selections[role] for role in ("unsafe", "goal")]
+    trusted = has_table(core) and not Table(core).unread and not any(map(_moves_actions, layers(env, core)))
+    if trusted and not any(map(judges_steps, named)):
+        return from_gymnasium(env, **selections, cut_off=cut_off, limits=limits)
+    from verishield.gym.extraction.asking import judge_of
+    from verishield.gym.extraction.extractor import Extractor
+
+    return Extractor(env, judge_of(core, selections), cut_off, limits, TIME_LIMIT, None).whole(env)
+
+
+def _moves_actions(layer: object) -> bool:
+    return isinstance(layer, gymnasium.ActionWrapper) or changes_actions(layer)

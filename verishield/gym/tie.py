@@ -83,7 +83,8 @@ class Tie:
         """Where no table vouches for each step: whether its reward tells of one of the model's hazards, or may."""
         if (base := self._base) is None:
             return None
-        if self.world.unread or (self.difference and "unsafe" not in self.terms.selections):
+        given = isinstance(self.world, Table) and not self.likeness.made and "unsafe" not in self.terms.selections
+        if self.world.unread or (given and (self.difference or self.world.stepper is None)):
             return base.doubts or base.hazard_of_steps
         return base.hazard_of_steps if self.world.stepper is None else None
 
@@ -239,7 +240,8 @@ class Tie:
     def assumptions(self, own_step: bool) -> tuple[str, ...]:
         """What the guarantee rests on that was not checked."""
         as_modelled = "the environment behaves as the model says, since"
-        steadiness = self.terms.steadiness
+        asked = self.shield.origin.specification
+        steadiness = *dict.fromkeys([*asked.assumptions, *self.world.assumptions]), *self.terms.steadiness
         if self.world.unread:
             return (f"{as_modelled} no model can be read from it", *steadiness)
         unmatched = isinstance(self.shield.subject, POMDP) and not self.witnessed

@@ -18,7 +18,7 @@ from verishield.gym.enforcer import Enforcer
 from verishield.gym.listed_copies import ListedCopies, copies_of
 from verishield.gym.options import Beta, Replacement, Rules
 from verishield.gym.shield_source import Recipe, ShieldSource
-from verishield.gym.spaces import Extras
+from verishield.gym.spaces import Actions, Extras
 from verishield.gym.tie import Tie
 from verishield.gym.vector import reset_mask, with_masks
 from verishield.model.arrays import Mask
@@ -35,7 +35,7 @@ class VectorShieldWrapper(VectorWrapper):
     """As `ShieldWrapper`, under each autoreset mode. Each copy has its own budget and memory.
 
     Each copy is tied to the shield, or gets one of its own. In the place of `state`, `decode` is a function from a
-    copy's observation to the model's state.
+    copy's observation to the model's state. For copies that are explored, `state` is that of `from_env`.
     """
 
     def __init__(
@@ -53,12 +53,16 @@ class VectorShieldWrapper(VectorWrapper):
         on_mismatch: str = "raise",
         observe_budget: bool = False,
         observe_memory: bool = False,
+        enforce: bool = True,
         **options: Any,
     ) -> None:
         super().__init__(env)
-        self._rules = Rules(penalty, replacement, beta, on_mismatch, Extras.of(observe_budget, observe_memory))
+        self._rules = Rules(penalty, replacement, beta, on_mismatch, Extras.of(observe_budget, observe_memory), enforce)
         source = ShieldSource(Recipe(shield, model, options), env.single_action_space, decode, actions)
-        self._copies = copies_of(env, on_mismatch == "continue", modelled)
+        self._copies = copies_of(
+            env, source.recipe.gates(self._rules.lenient, decode=decode, actions=actions), modelled
+        )
+        self._joint = joint if (joint := Actions.of(env.single_action_space)).are_joint else None
         self._each = EachCopy(self._copies, source, self._rules, decode)
         self._batch: Batch | None = None
         """While there is one, it has the episodes, and the enforcers are out of date."""
@@ -123,7 +127,7 @@ class VectorShieldWrapper(VectorWrapper):
     @override
     def step(self, actions: Any) -> Batched:
         """Take each action if it is allowed, and otherwise its replacement."""
-        return self._take(Enforcer.choose, actions)
+        return self._take(Enforcer.choose, self._joint.places(actions, (self.num_envs,)) if self._joint else actions)
 
     def step_distribution(self, probabilities: Any) -> Batched:
         """As `ShieldWrapper.step_distribution`, with a row of probabilities for each copy."""
@@ -149,6 +153,9 @@ class VectorShieldWrapper(VectorWrapper):
                 if decide is Enforcer.choose:
                     self._gather(observations)
         last, said = told
+        for part in filter(None, told) if self._joint else ():
+            for key in "proposed_action", "executed_action":
+                part.info[key] = np.array([self._joint.given(place) for place in part.info[key]])  # type: ignore[union-attr]
         if self._rules.penalty:
             rewards = rewards - self._rules.penalty * (said.info["intervened"] | (last or said).info["intervened"])
         info = info | said.info | (self._final(info, last) if last else {})

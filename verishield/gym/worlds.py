@@ -43,6 +43,9 @@ class World:
     """Whether a step's hazard is fixed by the state that it enters."""
     shows_state = False
     """Whether a model's states are by default this world's own, rather than the observations."""
+    judges = False
+    """Whether each real step is judged as it is taken, so that its report says for sure if it was unsafe."""
+    assumptions: tuple[str, ...] = ()
     action_names: Sequence[Hashable] | None = None
     mdp: MDP | None = None
     pomdp: POMDP | None = None

@@ -9,12 +9,12 @@ from gymnasium.utils import RecordConstructorArgs
 
 from verishield.gym.enforcer import Enforcer
 from verishield.gym.foresight import Observer, through_reader
-from verishield.gym.gate import Gate, Transition
+from verishield.gym.gate import Transition
 from verishield.gym.options import Beta, Replacement, Rules
 from verishield.gym.predicates import stale
 from verishield.gym.routine import admitted
 from verishield.gym.shield_source import Recipe, ShieldSource
-from verishield.gym.spaces import Extras, Reader
+from verishield.gym.spaces import Actions, Extras, Reader
 from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
@@ -29,6 +29,8 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
 
     `shield` is a shield or its file. With none, one is made for `model`, or else for the environment itself, from
     `options`: those of `synthesise`, and `unsafe`, `only_unsafe`, `goal`, `terminal`, `initial`, `spec` and `labels`.
+    Where no table can be trusted, the environment is explored as by `from_env`, whose options then serve too.
+    With `enforce=False` nothing is replaced or masked, and violations are counted all the same.
 
     `state` is a function from the environment to the model's state, and `actions` the model's name for each action.
     `modelled` is the class of a wrapper that the model describes, together with all that it wraps.
@@ -53,14 +55,17 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         on_mismatch: str = "raise",
         observe_budget: bool = False,
         observe_memory: bool = False,
+        enforce: bool = True,
         **options: Any,
     ) -> None:
         given = {key: value for key, value in locals().items() if key not in ("self", "env", "options")}
         RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **given, **options)
         gymnasium.Wrapper.__init__(self, env)
-        self.rules = Rules(penalty, replacement, beta, on_mismatch, Extras.of(observe_budget, observe_memory))
+        self.rules = Rules(penalty, replacement, beta, on_mismatch, Extras.of(observe_budget, observe_memory), enforce)
         self._source = ShieldSource(Recipe(shield, model, options), env.action_space, state, actions)
-        self._gate = gate = Gate(env, on_mismatch == "continue", modelled)
+        gates = self._source.recipe.gates(self.rules.lenient, state=state, actions=actions)
+        self._gate = gate = gates.gate(env, modelled)
+        self._joint = joint if (joint := Actions.of(env.action_space)).are_joint else None
         self._read, self._penalty, self._observer, self._world = state, penalty, Observer(), gate.world
         self._enforcer = enforcer = Enforcer(self._source.tie(gate.world), self.rules)
         self._bare, self._to_safest = False, replacement == "safest"
@@ -84,6 +89,11 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
     def guarantee(self) -> Guarantee:
         """What is promised of each episode. It prints in words."""
         return self._enforcer.guarantee(self.assumptions)
+
+    @property
+    def model_state(self) -> Hashable:
+        """The present state as the shield's model names it, for `shield.allowed` and `shield.why`."""
+        return self._enforcer.name()
 
     @property
     def reached_goal(self) -> bool:
@@ -126,7 +136,7 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
             enforcer.seed(seed)
         if gate.world is not self._world or self._source.volatile:
             enforcer.tie, self._world = self._source.tie(gate.world), gate.world
-        shown = observation if self._read is None else self._read(self.env)
+        shown = observation if self._read is None or gate.world.judges else self._read(self.env)
         report, volatile = gate.report, self._source.volatile
         if volatile and not report.fault:
             report = report._replace(fault=stale(volatile, self.unwrapped))
@@ -140,7 +150,7 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         """Take this action if it is allowed, and otherwise its replacement."""
         enforcer = self._enforcer
         if (spot := enforcer.spot) is None:
-            return self._take(enforcer.choose(action))
+            return self._take(enforcer.choose(action if self._joint is None else self._joint.places(action)))
         # What follows is `_take` for a routine step. Each further call here would cost 2% of a step in FrozenLake.
         gate, offer = self._gate, enforcer.offer
         if type(action) is int and action in offer.allowed:
@@ -207,7 +217,7 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         enforcer, gate = self._enforcer, self._gate
         try:
             observation, reward, terminated, truncated, info = gate.step(action, taken) or (None, 0.0, False, False, {})
-            shown = observation if self._read is None else self._read(self.env)
+            shown = observation if self._read is None or gate.world.judges else self._read(self.env)
             info = enforcer.record(gate.report, shown, terminated, info)
         except BaseException:  # the environment may have moved, and the shield has not followed
             enforcer.halt()
@@ -215,6 +225,8 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         if enforcer.step == 1 and not self._bare:  # Gymnasium's checker has now seen a step
             self._check_bare()
         self._find_spot()
+        if self._joint is not None:
+            info["proposed_action"], info["executed_action"] = map(self._joint.given, (enforcer.proposed, action))
         if self._penalty and action != enforcer.proposed:
             reward = float(reward) - self._penalty
         return self._shown(observation) if self._extras else observation, reward, terminated, truncated, info

@@ -62,6 +62,10 @@ class Specification:
     constants: Mapping[str, str] = field(default_factory=dict)
     confidence: str | None = None
     """For a learned model, a decimal: the chance that its intervals hold. A file that drops it overstates the model."""
+    assumptions: tuple[str, ...] = ()
+    """For the model of an explored environment: what it rests on that could not be shown."""
+    hidden: bool = False
+    """Whether that environment's observations are not known to determine its state."""
 
     def guarantee(self, risk: float | Fraction, horizon: int | None) -> str:
         """A bound on the risk, in words."""
@@ -86,6 +90,29 @@ class Specification:
     def __str__(self) -> str:
         constants = ",".join(f"{name}={value}" for name, value in self.constants.items())
         return f"{self.source}{f' with {constants}' if constants else ''} (unsafe: {self.unsafe})"
+
+
+@dataclass(frozen=True)
+class Extraction:
+    """How a model was found from an environment, so that a wrapper need not explore that again."""
+
+    data: str
+    """As JSON, which files keep."""
+    fingerprint: str
+    """That of the model which was found. One that is made from it, as by widening, has another."""
+    judge: Any = None
+    """With the user's functions, which no file keeps."""
+
+    @override
+    def __getstate__(self) -> dict[str, Any]:
+        import cloudpickle
+
+        return vars(self) | {"judge": cloudpickle.dumps(self.judge)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        import pickle
+
+        vars(self).update(state, judge=pickle.loads(state["judge"]))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -130,6 +157,7 @@ class MDP:
     """The same, if the hazard is one of Gymnasium's own, and so is known for any reward."""
     notes: tuple[str, ...] = ()
     """What its reader found suspicious, such as a name that matches no state."""
+    extraction: Extraction | None = None
 
     def __post_init__(self) -> None:
         for array in [*vars(self).values(), *vars(self.layout).values()]:

@@ -38,10 +38,12 @@ class Limits:
     memory: int | None = None
     supports: int = 5_000_000
     """The belief supports of a POMDP."""
+    values: int = 20_000
+    """Those of one number in an explored environment's state, past which it is taken for endless."""
 
     def __post_init__(self) -> None:
-        if self.states < 1 or self.supports < 1 or (self.memory is not None and self.memory < 1):
-            raise InputError("a limit on states, supports or memory must be positive")
+        if self.states < 1 or min(self.supports, self.values) < 1 or (self.memory is not None and self.memory < 1):
+            raise InputError("a limit on states, supports, values or memory must be positive")
 
     def check_model(self, source: str, states: int, choices: int, transitions: int, extra: int = 0) -> None:
         """Refuse a model that is too large to hold and shield. `extra` is the bytes that its reader needs besides."""

@@ -34,6 +34,9 @@ _Names = Sequence[Hashable] | None
 CUT_OFF = "THE SHIELD CUTS OFF THE GOAL: under it, no way to reach the goal was found."
 NOMINAL = "That is for the nominal probabilities only. Others that the model allows may do worse."
 
+_OF_EXPLORED = "assumptions", "hidden"
+"""A file has these fields of a specification only if they say something."""
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Certified(ABC):
@@ -105,7 +108,8 @@ class Certified(ABC):
             )
         else:
             (names, layout), (header, arrays) = self._stored_origin(), self.stored()
-            write_archive(path, header | names | {"specification": asdict(self.origin.specification)}, layout | arrays)
+            asked = {key: x for key, x in asdict(self.origin.specification).items() if x or key not in _OF_EXPLORED}
+            write_archive(path, header | names | {"specification": asked}, layout | arrays)
 
     def _stored_origin(self) -> tuple[dict[str, Any], dict[str, Any]]:
         names, arrays = self.origin.layout.stored()
@@ -133,6 +137,10 @@ class FirstMasks(NamedTuple):
     permitted: Mask
     noun: str = "state"
     first: int = 0
+
+
+_OF_EXPLORED = "assumptions", "hidden"
+"""A file has these fields of a specification only if they say something."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -194,6 +202,7 @@ class Shield(Certified):
         given = self.observed.uncertainty if at_hand and self.observed.is_listed else None
         terms: dict[str, Any] = {
             "uncertainty": given and str(given),
+            "assumptions": tuple(self.origin.specification.assumptions),
             "every_start": at_hand and self.initial_winning,
         } | self._terms()
         return Guarantee(self.origin.specification, self.verified, **terms)

@@ -38,7 +38,7 @@ class Guarantee:
     mixed: bool = False
     """Whether a wrapper's `beta` lets other actions through."""
     assumptions: tuple[str, ...] = ()
-    """What a wrapper could not check of its environment."""
+    """What could not be checked of the environment."""
     void: str | None = None
     """Why a wrapper guarantees nothing, if that is so."""
 
@@ -79,6 +79,7 @@ class Guarantee:
         qualifiers = {
             f"That holds for {self.uncertainty}.": self.uncertainty,
             f"The shield sees {self.sees}.": self.sees != Guarantee.sees,
+            "The masks use the environment's whole state, which the agent may not see.": self.specification.hidden,
             "The bound is for one episode, not a training run: over many episodes the risks add up.": self.risk,
             "The bound holds over the lottery's draw, and not given it.": self.lottery,
             "The shield keeps the goal reachable. It does not make an agent go there.": self.keeps_goal,

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -52,6 +53,8 @@ class Explicit:
     """The probability of each initial state, if they are not equally likely."""
     goal_steps: Ints | None = None
     """The branches that reach the goal although their targets are not goal states."""
+    explored: Mapping[str, Any] | None = None
+    """For the model of an explored environment: its words, what it rests on, and how it is read, as JSON data."""
     line: Ints | None = None
     """The line of each branch, in a text file."""
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from verishield.errors import InputError
 from verishield.formats.exchange.explicit import INIT, Explicit, at_most_one
+from verishield.formats.exchange.explored import stored_exploration
 from verishield.formats.hazards import unsafe_labels
 from verishield.model.arrays import Floats, Ints, Mask, owners, positions, row_any, row_sums, starts
 from verishield.model.confidence import confidence_label
@@ -48,6 +49,7 @@ def from_model(mdp: MDP, permitted: Mask | None, notes: list[str]) -> Explicit:
         rewards={name: partial(_rewards, mdp, name, branches) for name in mdp.reward_sources},
         shares=None if np.all(shares == shares[0]) else shares,
         goal_steps=None if mdp.goal_steps is None else np.flatnonzero(mdp.goal_steps[branches]),
+        explored=stored_exploration(mdp, whole=permitted is None),
     )
     if (given := mdp.uncertainty) is None:
         return _normalised(model)

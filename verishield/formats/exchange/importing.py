@@ -8,6 +8,7 @@ import numpy as np
 
 from verishield.errors import InputError
 from verishield.formats.exchange.explicit import INIT, UNNAMED, Explicit, Rewards
+from verishield.formats.exchange.explored import with_exploration
 from verishield.formats.exchange.roles import RoleReader
 from verishield.formats.hazards import Asked, require_unsafe
 from verishield.model.arrays import Floats, Ints, Mask, code_type, distinct, marked, owners, row_sums, starts
@@ -58,7 +59,9 @@ def to_model(model: Explicit, asked: Asked) -> MDP:
         reward_sources=model.rewards,
         uncertainty=uncertainty,
     )
-    return roles_of.noted(mdp)
+    return (
+        roles_of.noted(mdp) if model.explored is None else with_exploration(roles_of.noted(mdp), model.explored, asked)
+    )
 
 
 def _weights(model: Explicit) -> tuple[Rationals, Ints, Uncertainty | None]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from verishield.errors import InputError
 from verishield.formats.exchange.explicit import Explicit, at_most_one, checked_indices, checked_starts, spread
+from verishield.formats.exchange.explored import checked_exploration
 from verishield.formats.exchange.extras import extras_of, tokens, with_extras
 from verishield.formats.exchange.variables import valuations
 from verishield.formats.hazards import Asked, require_unsafe
@@ -34,6 +35,7 @@ def write(path: str, model: Explicit) -> list[str]:
     weights, names, actions = model.weights, model.names, tokens(model.actions, "\0")
     header = {"version": VERSION, "actions": actions, "labels": list(model.labels), "rewards": list(model.rewards)}
     header |= {"exact": {i: exact_text(weights[i]) for i in weights.wide}, "extras": extras_of(model, actions)}
+    header |= {"explored": model.explored} if model.explored else {}
     arrays: dict[str, Any] = {key: getattr(model, key) for key in ("choice_start", "action", "branch_start", "target")}
     arrays |= {"weight": model.weight, "numerator": weights.numerator, "denominator": weights.denominator}
     arrays["labels"] = np.array(list(model.labels.values()))
@@ -90,7 +92,10 @@ def _read_rows(path: str, arrays: Any, limits: Limits) -> Explicit:
     )
     named = zip(map(str, header["rewards"]), rewards, strict=True)
     sources = {name: partial(spread, model, None, None, values) for name, values in named}
-    return with_extras(at_most_one(replace(model, rewards=sources)), header["extras"])
+    return with_extras(
+        at_most_one(replace(model, rewards=sources, explored=checked_exploration(header.get("explored")))),
+        header["extras"],
+    )
 
 
 def _weights(arrays: Any, exact: Mapping[str, str]) -> Rationals:

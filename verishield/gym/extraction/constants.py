@@ -1,0 +1,81 @@
+"""The slots that are not part of the state, and must therefore stay as they are."""
+
+from collections.abc import Hashable, Iterable
+from functools import cached_property
+from typing import Any
+
+from verishield.gym.extraction.heap import ABSENT, Snapshot
+from verishield.gym.extraction.keys import Walker, digest, plain
+from verishield.gym.extraction.scope import Holder, Slot
+
+LARGE = 400
+"""A constant of more elements than this is not compared after each step."""
+LARGE_ARRAY = 1 << 16
+
+
+class Constant:
+    """One slot, as it is now."""
+
+    def __init__(self, slot: Slot, pinned: dict[int, str]) -> None:
+        self.slot, self.value, self._pinned = slot, slot.value, pinned
+        self.snapshot = Snapshot([self.value], pinned)
+        self.key = self._key()
+        self.is_large = self.snapshot.size > LARGE or any(a.nbytes > LARGE_ARRAY for a, _ in self.snapshot.arrays)
+
+    def _key(self) -> Hashable:
+        return Walker(self._pinned).whole([self.slot.value])
+
+    @cached_property
+    def digest(self) -> str:
+        """It is the same in any process."""
+        return digest(plain(self.key, typed=True))
+
+    def is_equal(self) -> bool:
+        """Whether the slot has the same value, perhaps in other objects."""
+        return self._key() == self.key
+
+
+class Watch:
+    """Tells quickly that constants are untouched. Of a large one that is `trusted`, only the slot is looked at."""
+
+    def __init__(self, constants: Iterable[Constant], trusted: Iterable[Constant] = ()) -> None:
+        self.constants, skipped, groups = list(constants), set(trusted), dict[Holder, dict[str, Any]]()
+        self._trusted = skipped
+        for constant in self.constants:
+            slot = constant.slot
+            now = slot.value if constant in skipped else constant.value
+            groups.setdefault(slot.holder, {})[slot.name] = None if now is ABSENT else now
+        self._slots = [(holder.own.get, tuple(own), tuple(own.values())) for holder, own in groups.items()]
+        snapshots = [constant.snapshot for constant in self.constants if constant not in skipped]
+        pairs = [pair for snapshot in snapshots for pair in snapshot.containers()]
+        self._live, self._copies = [live for live, _ in pairs], [copy for _, copy in pairs]
+        self._arrays = [(live.tobytes, copy.tobytes()) for snapshot in snapshots for live, copy in snapshot.arrays]
+        self._slotted = [pair for snapshot in snapshots for pair in snapshot.slots]
+        self._is_flat = not (self._live or self._arrays or self._slotted)
+
+    def holds(self) -> bool:
+        """Whether nothing has changed. A value that was replaced by an equal one may count as changed."""
+        try:
+            for get, names, values in self._slots:
+                if tuple(map(get, names)) != values:
+                    return False
+        except ValueError:  # two arrays were compared
+            return False
+        return self._is_flat or self.is_untouched()
+
+    def is_untouched(self) -> bool:
+        """Whether nothing has changed within the values, whatever the slots now hold."""
+        try:
+            for read, data in self._arrays:
+                if read() != data:
+                    return False
+            for own, copy in self._slotted:
+                if type(own)(own.owner) != copy:
+                    return False
+            return self._live == self._copies
+        except ValueError:
+            return False
+
+    def touched(self) -> list[Constant]:
+        """Those that do not hold."""
+        return [each for each in self.constants if not Watch([each], {each} & self._trusted).holds()]

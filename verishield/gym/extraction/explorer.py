@@ -1,0 +1,247 @@
+"""The search over an environment's states. It goes depth first, and so meets an endless attribute soon."""
+
+from collections import deque
+from collections.abc import Hashable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from verishield.errors import UndecidedError
+from verishield.gym.extraction.growth import Growth
+from verishield.gym.extraction.keys import Reader, digest, named, plain
+from verishield.gym.extraction.referee import Judge, user_name
+from verishield.gym.extraction.rows import Row, Transitions, difference
+from verishield.gym.extraction.session import Attempt, Session
+from verishield.gym.extraction.signals import InexactError
+from verishield.gym.extraction.simulator import ENDS, FailedError, Simulator, State
+from verishield.gym.extraction.tree import Found, add
+from verishield.gym.extraction.values import MattersError
+from verishield.gym.spaces import Actions
+from verishield.resources import progress
+from verishield.resources.limits import Limits
+
+LEAST_TESTS = 50_000
+"""Snapshots that `state=` merges are compared for this many runs, or for as many as the model took."""
+_SPARE = 20_000
+_NEW, _WAITING, _QUEUED, _DONE = range(4)
+
+
+def name_of(reader: Reader, judge: Judge, place: Any) -> Hashable:
+    """A state's name, from its key with any extras."""
+    key, extras = place if judge.labels or judge.state is not None else (place, ())
+    if judge.state is None:
+        titles, values = reader.titles, reader.parts(key)
+    else:
+        titles, values, extras = ("state",), [user_name(extras[0])], extras[1:]
+    if extras:
+        titles, values = (*titles, *judge.labels, "ended"), [*values, *extras]
+    if reader.plan.tagged:
+        titles, values = (*titles, "digest"), [*values, digest(plain(key, typed=True))]
+    return named(titles, values)
+
+
+class Explorer:
+    """A *place* is a key that has been met. Several can have one name, and must then have one row."""
+
+    def __init__(self, judge: Judge, actions: Actions, needs_unsafe: bool, limits: Limits, most_values: int) -> None:
+        self.judge, self.actions, self.limits, self._most_values = judge, actions, limits, most_values
+        self.session = Session(judge, actions, needs_unsafe, self.forget)
+        self.session.suspect = lambda: f" ({words})" if self._growth and (words := self._growth.suspects()) else ""
+        self.simulator: Simulator
+        self.forget()
+
+    def forget(self) -> None:
+        """Drop all that has been found."""
+        self.transitions, self.digest = Transitions(), ""
+        """What has been found, and the digest of the constants under which it was."""
+        self.places: dict[Hashable, int] = {}
+        self.state_of: list[int] = []
+        """The number of each place's name."""
+        self.unpaid = self.has_sets = self.merges = False
+        """Whether rewards are left out; whether a state has a set; and whether `state=` merges snapshots."""
+        self.shown: dict[Hashable, int] | None = {}
+        """The state of each observation, while that is known to be one."""
+        self.info_keys: set[str] = set()
+        self._keys, self._status, self._first = list[Any](), bytearray(), dict[int, int]()
+        self._waiting, self.stack, self._spare = dict[int, State](), list[int](), deque[int]()
+        self._growth: Growth | None = None
+        self._counted = self._base_runs = self._test_runs = 0
+
+    def enter(self, attempt: Attempt) -> None:
+        """Begin an attempt. What was found before stays, if the constants are the same."""
+        if self.digest != attempt.constants():
+            self.forget()
+        self.simulator, self.digest = attempt.simulator, ""
+        for place in self._waiting:
+            self._status[place] = _NEW
+        self._first = {state: place for state, place in self._first.items() if state in self.transitions.spans}
+        self._waiting, self.stack, self._spare = {}, [], deque()
+
+    def leave(self, attempt: Attempt) -> None:
+        """End an attempt."""
+        self.simulator.require_untouched()
+        self.unpaid |= self.simulator.unpaid or bool(self.session.plan.paying)
+        self.has_sets |= self.simulator.reader.has_sets
+        self.digest = attempt.constants()
+
+    def is_done(self, place: Hashable) -> bool:
+        """Whether a place has been explored."""
+        return (number := self.places.get(place)) is not None and self._status[number] == _DONE
+
+    def arrive(self, place: Any, observation: Any, info: Any, goes_on: bool) -> int:
+        """The number of the place that a run has ended in."""
+        if (number := self.places.get(place)) is None:
+            number = self._new(place, goes_on)
+        if goes_on:
+            if not self._status[number]:
+                self._status[number], self._waiting[number] = _WAITING, self.simulator.capture(info.get("action_mask"))
+                self.info_keys.update(info)
+            shown = observation if type(observation) is int else self.simulator.shown(observation)
+            if (known := self.shown) is not None:
+                state = self.state_of[number]
+                self.shown = known if shown is not None and known.setdefault(shown, state) == state else None
+        else:
+            self.info_keys.update(info)
+        return number
+
+    def _new(self, place: Any, goes_on: bool) -> int:
+        if not goes_on and self.judge.state is not None:  # nothing follows, so the name is enough
+            if (number := self.places.get(place := (None, place[1]))) is not None:
+                return number
+        self.places[place] = number = len(self._keys)
+        self._keys.append(place)
+        self._status.append(_NEW)
+        self.state_of.append(self.transitions.number(name_of(self.simulator.reader, self.judge, place)))
+        return number
+
+    def visit(self, place: int) -> None:
+        """Have a place explored, or kept for a test if `state=` merges it with another."""
+        if self._status[place] != _WAITING:
+            return
+        self._status[place] = _QUEUED
+        if self._first.setdefault(self.state_of[place], place) == place or self.judge.state is None:
+            self.stack.append(place)
+            return
+        self.merges = True
+        self._spare.append(place)
+        if len(self._spare) > _SPARE:
+            self._status[dropped := self._spare.popleft()] = _NEW
+            del self._waiting[dropped]
+
+    def explore(self) -> None:
+        """All that the places which were visited can reach."""
+        tree, done = self.session.tree, 0
+        while self.stack or (self._spare and self._test_runs < max(LEAST_TESTS, self._base_runs)):
+            runs, tests = tree.runs, not self.stack
+            place = self.stack.pop() if self.stack else self._spare.pop() if done % 2 else self._spare.popleft()
+            self.keep(place, self.outcomes(self.take(place)))
+            self._test_runs += (tree.runs - runs) * tests
+            self._base_runs += (tree.runs - runs) * (not tests)
+            if not (done := done + 1) % 64 or len(self.transitions.names) > self.limits.states:
+                self.check()
+
+    def take(self, place: int) -> State:
+        """The snapshot of a place that is about to be explored."""
+        return self._waiting[place]
+
+    def outcomes(self, state: State) -> list[Found]:
+        """Those of each action, by place."""
+        found = []
+        for number in range(len(self.actions.names)):
+            try:
+                run = partial(self._run, state, partial(self.actions.given, number))
+                found.append(self.session.tree.outcomes(run))
+            except FailedError as error:
+                mask = self.simulator.own_mask(state)
+                if np.shape(mask) != (len(self.actions.names),) or mask[number] or not np.any(mask):
+                    error.args = (f", in a step with the action {self.actions.names[number]}",)
+                    raise
+                found.append({})
+        return found
+
+    def _run(self, state: State, action: Any) -> Hashable:
+        try:
+            return self.simulator.step(state, action)
+        except FailedError:
+            if self.session.tree.top:
+                raise
+            return None, 0, 0, False  # only a float's rounding leads there
+
+    def keep(self, place: int, outcomes: list[Found]) -> None:
+        """Note what a place's actions do."""
+        row, state_of, status = list[Found](), self.state_of, self._status
+        for found in outcomes:
+            row.append(by_name := {})
+            for (target, marks, reward, _), share in found.items():
+                if target is None:
+                    continue
+                if (outcome := (state_of[target], marks, reward)) in by_name:
+                    add(by_name, outcome, *share)
+                else:
+                    by_name[outcome] = share
+                if status[target] == _WAITING and not marks & ENDS:
+                    self.visit(target)
+        status[place] = _DONE
+        del self._waiting[place]
+        if (state := state_of[place]) in self.transitions.spans:
+            self._require_alike(place, row)
+        else:
+            self._first[state] = place
+            self.transitions.add(state, row)
+
+    def _require_alike(self, place: int, row: Row) -> None:
+        state, names = self.state_of[place], self.transitions.names
+        first = self.transitions.row(state, len(row))
+        if (found := difference(first, row)) is None:
+            return
+        if self.judge.state is None:
+            if self.session.plan.tagged:
+                raise InexactError(f"two snapshots of the state {names[state]} cannot be told apart, and differ")
+            self.session.plan.tagged = True
+            raise MattersError([])
+        action, only_rewards = found
+        self.unpaid = True
+        if not only_rewards:
+            one, other = (self._described(number) for number in (self._first[state], place))
+            raise InexactError(
+                f"state= gives {names[state]!r:.200} for two snapshots that differ: {one}, and {other}. "
+                f"The action {self.actions.names[action]} {self._contrast(first[action], row[action])}. "
+                "Have state= tell them apart"
+            )
+
+    def _described(self, place: int) -> str:
+        reader = self.simulator.reader
+        parts = zip(reader.titles, reader.parts(self._keys[place][0]), strict=True)
+        return "(" + ", ".join(f"{title}={value!r}" for title, value in parts) + ")"
+
+    def _contrast(self, left: Found, right: Found) -> str:
+        def share(found: Found, wanted: tuple[int, int]) -> float:
+            return sum(top / bottom for outcome, (top, bottom) in found.items() if outcome[:2] == wanted)
+
+        outcome = max((each[:2] for each in (*left, *right)), key=lambda x: abs(share(left, x) - share(right, x)))
+        how = " and ".join(word for bit, word in ((1, "is unsafe"), (2, "scores"), (4, "ends")) if outcome[1] & bit)
+        return (
+            f"leads to {self.transitions.names[outcome[0]]!r:.200}{f' and {how}' * bool(how)} with probability "
+            f"{share(left, outcome):.4g} from the first, and {share(right, outcome):.4g} from the second"
+        )
+
+    def check(self) -> None:
+        """Stop if the search has gone past a limit, and otherwise say how far it is."""
+        reader, source, states = self.simulator.reader, self.session.source, len(self.transitions.names)
+        if self.judge.state is None:
+            titles, fresh = reader.titles, (key[0] if self.judge.labels else key for key in self._keys[self._counted :])
+            parts: Any = map(reader.named_parts, fresh)
+            self._counted = len(self._keys)
+        else:
+            titles, parts = ("what state= gives",), [(name,) for name in self.transitions.names[self._counted :]]
+            self._counted = states
+        self._growth = self._growth or Growth(titles, self._most_values)
+        self._growth.check(parts)
+        self.session.tick()
+        try:
+            extra = 600 * len(self._keys) + 3000 * len(self._waiting) + 120 * len(self.transitions)
+            self.limits.check_model(source, states, 0, len(self.transitions), extra)
+        except UndecidedError as error:
+            raise UndecidedError(f"{error}{self.session.suspect()}") from None
+        progress.report("Exploring the environment", states)

@@ -1,0 +1,65 @@
+"""How a model's states are read off a live environment, and whether that is still the one that was explored."""
+
+from collections.abc import Hashable
+from contextlib import suppress
+from typing import Any
+
+from verishield.errors import InputError
+from verishield.gym.extraction.constants import Constant, Watch
+from verishield.gym.extraction.explorer import name_of
+from verishield.gym.extraction.keys import Reader
+from verishield.gym.extraction.plan import Plan, short
+from verishield.gym.extraction.referee import Judge
+from verishield.gym.extraction.scope import Scope
+from verishield.gym.extraction.session import constants_digest
+from verishield.gym.extraction.values import MattersError
+from verishield.resources.memo import Memo
+
+
+class Live:
+    """One environment under one plan, just after a reset. LookupError says that the plan is for another."""
+
+    def __init__(self, env: Any, judge: Judge, plan: Plan) -> None:
+        self.plan, self._judge, self.scope = plan, judge, Scope(env, judge.functions, plan)
+        self.reader, self._names = Reader(self.scope, explored=False), Memo[Hashable, Hashable]()
+        labels = self.scope.labels(plan.constants)
+        self._adopt({label: Constant(self.scope.slot(label), self.scope.pinned) for label in labels})
+        self.digest = constants_digest(self.scope.digest, self.constants)
+
+    def _adopt(self, constants: dict[str, Constant]) -> None:
+        self.constants, self._all = constants, Watch(constants.values())
+        self._quick = Watch(constants.values(), [constant for constant in constants.values() if constant.is_large])
+
+    def is_same(self) -> bool:
+        """Whether the code and the constants have the values that they had. This is asked at each reset."""
+        if not self.scope.is_current():
+            return False
+        if self._all.holds():
+            return True
+        touched = self._all.touched()
+        if any(each.slot.label in self.plan.helpers or not each.is_equal() for each in touched):
+            return False
+        self._adopt(self.constants | {each.slot.label: Constant(each.slot, self.scope.pinned) for each in touched})
+        return True
+
+    def drift(self) -> str | None:
+        """Why the model says nothing of the next step, if it does not."""
+        if not self._quick.holds() and not self.is_same():
+            changed = [short(each.slot.label) for each in self._all.touched()] or ["the environment's code"]
+            return f"{changed[0]} has changed since the reset, and the model was found for its old value"
+        for label, value in self.reader.counts.items():
+            if value not in self.plan.clocks[label].values:
+                return f"{short(label)} is {value}, past where episodes are truncated; reset the environment"
+        return None
+
+    def key(self) -> Hashable:
+        """That of the present state, or None if it does not fit the plan."""
+        with suppress(MattersError, InputError):
+            return self.reader.state()
+        return None
+
+    def name(self, place: Any) -> Hashable:
+        """That of a key with any extras."""
+        if (name := self._names.get(place)) is None:
+            name = self._names.keep(place, name_of(self.reader, self._judge, place))
+        return name

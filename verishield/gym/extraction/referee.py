@@ -1,0 +1,151 @@
+"""Takes a step of an environment and judges it, in just the same way whether that is explored or live."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from verishield.errors import InputError
+from verishield.formats.hazards import either
+from verishield.gym.extraction.heap import ATOMS
+from verishield.gym.extraction.judge import Step, When, holds_within
+from verishield.gym.extraction.keys import Walker, brief
+from verishield.gym.extraction.values import real
+from verishield.gym.stack import Patch, acting_layers, repeats
+from verishield.model.assembly import GOAL, TERMINAL, UNSAFE
+
+BaseTest = Callable[[Any, Any, Any, Any], object]
+"""Of the base environment after one of its own steps, its attribute `s` before, the action and the reward."""
+
+_new = tuple.__new__
+
+
+@dataclass(frozen=True)
+class Judge:
+    """All that is asked of an environment's steps."""
+
+    unsafe: When | None = None
+    goal: When | None = None
+    labels: Mapping[str, When] = field(default_factory=dict)
+    state: Callable[[Any], object] | None = None
+    only_unsafe: bool = False
+    own: tuple[tuple[int, str, BaseTest], ...] = ()
+    """The marks that the base environment's steps have, each with its words."""
+    held: tuple[Any, ...] = ()
+    """What those hold of the user's."""
+    asked: Mapping[str, Any] = field(default_factory=dict)
+    """The options that all this was made from."""
+    ruled: bool = False
+    """Whether a rule will speak of the states."""
+
+    def __post_init__(self) -> None:
+        if self.state is not None and not callable(self.state):
+            raise InputError(f"state is a function from the environment to its state, not {self.state!r:.60}")
+
+    @property
+    def conditions(self) -> list[When]:
+        """Those that were given."""
+        return [given for given in (self.unsafe, self.goal, *self.labels.values()) if given is not None]
+
+    @property
+    def functions(self) -> list[Any]:
+        """The user's code."""
+        return [*(given.test for given in self.conditions), self.state, *self.held]
+
+    def words(self, mark: int, flagged: bool = False) -> str | None:
+        """What has a mark. `flagged` says that some `info` has the key "unsafe"."""
+        given = self.unsafe if mark == UNSAFE else self.goal
+        said = 'info["unsafe"]' if flagged and not self.only_unsafe and str(given) != "unsafe" else None
+        return either(*(words for own, words, _ in self.own if own == mark), said, given and given.words)
+
+
+class Referee:
+    """For one environment. `top` is its outermost layer that does anything.
+
+    While `step` runs, the layers must have the attributes in `patches`. Through those it sees the base environment's
+    own hazards, and each step that a wrapper repeats.
+    """
+
+    def __init__(self, env: Any, judge: Judge) -> None:
+        acting = acting_layers(env)
+        self.env, self.core, self.top, self.judge = env, env.unwrapped, acting[0], judge
+        self.flagged = False
+        """Whether some `info` has had the key "unsafe"."""
+        self._tests = [(mark, given.test) for mark, given in ((UNSAFE, judge.unsafe), (GOAL, judge.goal)) if given]
+        self._counts_flags, self._marks, self._inner = not judge.only_unsafe, 0, dict[int, Any]()
+        beneath = [inner for outer, inner in pairwise(acting) if repeats(outer)]
+        watched = beneath + [self.core] * (len(acting) > 1 and self.core not in beneath)
+        self.patches = [(layer, Patch(partial(self._watched, layer), layer, "step")) for layer in watched]
+        self._take = self.top.step if watched or not judge.own else partial(self._watched, self.core, self.core.step)
+        self.has_extras = bool(judge.labels) or judge.state is not None
+        self._walker, self._steps = Walker({}), [(layer, layer.step) for layer in acting]
+
+    def is_current(self) -> bool:
+        """Whether no layer has been given another `step`."""
+        return all(layer.step == step for layer, step in self._steps)
+
+    def step(self, action: Any) -> tuple[Any, int]:
+        """The step as `top` gives it, and its marks."""
+        self._marks = 0
+        if self._inner:
+            self._inner.clear()
+        observation, reward, terminated, _, info = result = self._take(action)
+        marks, terminated = self._marks, bool(terminated)
+        if self._tests:
+            step = _new(Step, (self.core, observation, action, reward, terminated, info))
+            for mark, test in self._tests:
+                marks |= mark if test(step) else 0
+        if "unsafe" in info:
+            marks |= self._flag(info)
+        return result, marks | TERMINAL if terminated else marks
+
+    def extras(self, observation: Any, action: Any, reward: Any, terminated: Any, info: Any) -> tuple[Hashable, ...]:
+        """What a state's name has besides attributes: the user's own name, each label, and whether it is an ending."""
+        judge, found = self.judge, list[Hashable]()
+        if judge.state is not None:
+            given = judge.state(self.env)
+            given = tuple(given.values()) if isinstance(given, Mapping) else given
+            found.append(given if type(given) in ATOMS else self._walker.whole([_real(given)])[0])
+        if judge.labels:
+            step = Step(self.core, observation, action, reward, bool(terminated), info)
+            tests = [given.test for given in judge.labels.values()]
+            found += [holds_within(test, step) if action is None else bool(test(step)) for test in tests]
+            found.append(step.terminated)
+        return tuple(found)
+
+    def _flag(self, info: Mapping[str, Any]) -> int:
+        self.flagged = True
+        return UNSAFE if self._counts_flags and info["unsafe"] else 0
+
+    def _watched(self, layer: Any, step: Callable[[Any], Any], action: Any) -> Any:
+        """A step of an inner layer. If it is one of several, each is judged, since the outer step may hide it."""
+        if (first := self._inner.get(id(layer))) is not None:
+            self._judge_inner(first)
+        before = self.core.s if layer is self.core and self.judge.held else None
+        observation, reward, terminated, _, info = result = step(action)
+        for mark, _, test in self.judge.own if layer is self.core else ():
+            self._marks |= mark if test(layer, before, action, reward) else 0
+        self._marks |= self._flag(info) if "unsafe" in info else 0
+        taken = _new(Step, (self.core, observation, action, reward, terminated, info))
+        self._inner[id(layer)] = taken if first is None else ()
+        if first is not None:
+            self._judge_inner(taken)
+        return result
+
+    def _judge_inner(self, step: Any) -> None:
+        for mark, test in self._tests if step else ():
+            self._marks |= mark if holds_within(test, step) else 0
+
+
+def _real(value: Any) -> Any:
+    if isinstance(value := real(value), np.ndarray):
+        value = value.tolist()
+    return tuple(map(_real, value)) if isinstance(value, list | tuple) else value
+
+
+def user_name(key: Hashable) -> Hashable:
+    """The name for what the user's `state` gave."""
+    return brief(key)

@@ -1,0 +1,407 @@
+"""Runs one step of a sandboxed environment from any state that has been met, with only the plan's fields in place."""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from verishield.gym.extraction.constants import LARGE_ARRAY, Constant, Watch
+from verishield.gym.extraction.draws import Draw
+from verishield.gym.extraction.heap import ABSENT, Snapshot, Unchanging
+from verishield.gym.extraction.keys import Reader, Walker, is_slot
+from verishield.gym.extraction.plan import CLOCK, STATE, Plan, field_of, first_level, is_record
+from verishield.gym.extraction.sandbox import Sandbox, SurveyAgainError
+from verishield.gym.extraction.scope import Holder, Slot
+from verishield.gym.extraction.values import (
+    ABSTRACT,
+    NUMBER,
+    REALS,
+    Count,
+    Drawn,
+    MattersError,
+    Opaque,
+    within,
+)
+from verishield.model.assembly import TERMINAL, UNSAFE
+
+ENDS = UNSAFE | TERMINAL
+
+Arrival = Callable[[Hashable, Any, Any, bool], Hashable]
+"""From a state's key, the observation, `info` and whether the episode goes on, to what the state is called."""
+
+
+class FailedError(Exception):
+    """The environment's own code, or the user's function, raised the error that is this one's cause."""
+
+
+class Concrete:
+    """The environment as it is, with real values."""
+
+    def __init__(self, box: Sandbox) -> None:
+        self._box, self._slots = box, box.slots_now()
+        self._deep = Snapshot([box.scope.slot(label).value for label in box.plan.changing], box.scope.pinned)
+
+    def restore(self) -> None:
+        """Put it back."""
+        self._box.put_back(self._slots)
+        self._deep.restore()
+
+
+class State(NamedTuple):
+    """One state, with stand-ins for what is left out."""
+
+    values: list[Any]
+    """Of the reader's slots."""
+    updates: list[tuple[dict[str, Any], dict[str, Any]]]
+    puts: list[tuple[Holder, str, Any]]
+    deep: Snapshot
+    counts: dict[frozenset[str], int]
+    """The places that each clock may be at."""
+    clocks: dict[str, Any]
+    mask: Any
+    """The environment's own."""
+
+
+def read_field(plan: Plan, label: str, value: Any = ABSENT) -> None:
+    """Note that a step reads a changing field."""
+    plan.levels[label] = plan.seen.get(label, NUMBER) if value is ABSENT else first_level(value)
+    if is_record(value) and is_slot(label):
+        plan.levels |= {f"{label}[{key}": first_level(inner) for key, inner in value.items()}
+
+
+class Simulator:
+    """It is made in a concrete state, and is good until the plan's levels change. `arm` comes before any step."""
+
+    def __init__(self, box: Sandbox, constants: dict[str, Constant], arrive: Arrival) -> None:
+        self.box, self.plan, self.tree, self.scope = box, box.plan, box.tree, box.scope
+        self._constants, self._arrive, self._referee = constants, arrive, box.referee
+        for slot in map(self.scope.slot, self.plan.changing - self.plan.levels.keys()):
+            if slot.holder.names is not None or not box.hide(type(slot.holder.owner), slot.name):
+                read_field(self.plan, slot.label, slot.value)
+        self.reader, self._walker = Reader(self.scope, explored=True), Walker(self.scope.pinned)
+        self._cuts_short = not (box.referee.judge.labels or box.referee.judge.ruled)
+        """Whether a step that truncates its episode may end anywhere, so long as it is no more dangerous."""
+        self.unpaid = False
+        """Whether some reward depends on what the model leaves out."""
+        self._start, self._samples = Concrete(box), {s: self.scope.slot(s).value for s in self.plan.changing}
+        self._stand_ins: dict[str, Any] = {}
+        self._edits: dict[type, list[str]] = {}
+        self._strays: dict[tuple[int, int], tuple[int, int]] = {}
+        self._guarded: dict[Constant, Any] = {}
+        self._everything = self._watch = Watch(constants.values())
+        self._reachable = set[int]().union(*(constant.snapshot.seen for constant in constants.values()))
+        self._dropped: list[tuple[Any, str]] = []
+        self._known: list[tuple[set[str], Any]] = []
+
+    def arm(self) -> None:
+        """Take from the environment all that no step is known to read."""
+        box, plan, scope = self.box, self.plan, self.scope
+        self._start.restore()
+        for constant in self._constants.values():
+            label, holder, name = constant.slot
+            if label in plan.constants or holder.names is not None or not box.hide(type(holder.owner), name):
+                plan.constants.add(label)
+                self._guard(constant)
+            else:
+                holder.put(name, ABSENT)
+        unread = list(map(scope.slot, plan.changing - plan.levels.keys()))
+        self._dropped = [(slot.holder.own, slot.name) for slot in unread]
+        self._rewatch()
+        box.on_read, self.reader.stepping = self._read, True
+
+    def disarm(self) -> None:
+        """Put the environment back as it was when this was made."""
+        self.box.on_read, self.reader.stepping = None, False
+        self._start.restore()
+        for constant in self._guarded:
+            for array, _ in constant.snapshot.arrays:
+                array.flags.writeable = True
+        self._guarded = {}
+
+    def _rewatch(self) -> None:
+        read = [self._constants[label] for label in self.plan.constants if label in self._constants]
+        self._watch, changing = Watch(read, self._guarded), list(map(self.scope.slot, self.plan.changing))
+        names = {holder: {slot.name for slot in changing if slot.holder is holder} for holder in self.box.wholes}
+        for slot in (constant.slot for constant in read):
+            names.get(slot.holder, set()).update([slot.name] * (slot.value is not ABSENT))
+        self._known = [(names[h] | self.scope.ignored(h) | {"_np_random"}, h.own) for h in self.box.wholes]
+
+    def _guard(self, constant: Constant) -> None:
+        """A large constant is made to tell of any write, so that it need not be compared after each run."""
+        slot, snapshot = constant.slot, constant.snapshot
+        if not constant.is_large or slot.label in self.plan.unguarded:
+            return
+        if type(constant.value) is np.ndarray and constant.value.nbytes > LARGE_ARRAY and not self.scope.catches:
+            self._guarded[constant], constant.value.flags.writeable = constant.value, False
+            return
+        others = (other.snapshot.seen for other in self._constants.values() if other is not constant)
+        if all(map(snapshot.seen.isdisjoint, others)):
+            try:
+                self._guarded[constant] = copy = Unchanging.of(constant.value, partial(self._written, slot))
+            except TypeError:
+                return
+            slot.holder.put(slot.name, copy)
+
+    def _written(self, slot: Slot) -> None:
+        self.plan.changing.add(slot.label)
+        self.tree.stop(SurveyAgainError())
+
+    def _read(self, owner: object, name: str) -> Any:
+        plan, holder = self.plan, self.box.holder_of.get(id(owner))
+        label = field_of(type(owner), name) if holder is None else f"{holder.label}.{name}"
+        if label in plan.levels or label in plan.constants or (holder is None and label not in plan.seen):
+            return ABSENT
+        if holder is None or label in plan.changing:
+            read_field(plan, label, self._samples.get(label, ABSENT))
+            self.tree.stop(MattersError([]))
+        plan.constants.add(label)
+        if (constant := self._constants.get(label)) is None:
+            constant = self._constants[label] = Constant(Slot(label, holder, name), self.scope.pinned)
+        if not Watch([constant]).is_untouched():  # it was reached in another way
+            self._written(constant.slot)
+        holder.put(name, constant.value)
+        self._guard(constant)
+        self._rewatch()
+        return constant.slot.value
+
+    def step(self, state: State, action: Callable[[], Any]) -> tuple[Any, ...]:
+        """One run, for a tree. The outcome is a state, marks, a reward, and whether the episode is cut short."""
+        tree, referee, reader = self.tree, self._referee, self.reader
+        for own, name in self._dropped:
+            own.pop(name, None)
+        for own, values in state.updates:
+            own.update(values)
+        for holder, name, value in state.puts:
+            holder.put(name, value)
+        state.deep.restore()
+        if state.counts:
+            tree.scratch.update(state.counts)
+        try:
+            (observation, reward, terminated, truncated, info), marks = referee.step(given := action())
+            extras = referee.has_extras and referee.extras(observation, given, reward, terminated, info)
+        except Exception as error:
+            raise FailedError from error
+        tree.mute = True
+        if not self._watch.holds():
+            self._promote(self._watch.touched())
+        tree.mute = False
+        for known, own in self._known:
+            if not known.issuperset(own):
+                self._adopt(known, own)
+        key, goes_on = reader.state(), not marks & ENDS
+        if state.clocks and goes_on:
+            self._check_clocks(state, truncated)
+        if type(reward) not in REALS:
+            reward = self._paid(reward)
+        last = None if marks & TERMINAL else (truncated is True or truncated is np.True_) and self._cuts_short
+        return self._arrive((key, extras) if extras else key, observation, info, goes_on), marks, reward, last
+
+    def reset(self, origin: Concrete) -> Hashable:
+        """One run of a reset, for a tree, with the environment not armed."""
+        origin.restore()
+        try:
+            observation, info = self._referee.top.reset()
+        except Exception as error:
+            raise FailedError from error
+        self.tree.mute = True
+        if not self._everything.holds():
+            self._promote([constant for constant in self._everything.touched() if not constant.is_equal()])
+        self.tree.mute = False
+        return self.begin(observation, info), 0, 0, False
+
+    def begin(self, observation: Any, info: Any) -> Hashable:
+        """The start that the environment is in."""
+        try:
+            extras = self._referee.has_extras and self._referee.extras(observation, None, 0, False, info)
+        except Exception as error:
+            raise FailedError from error
+        key = self.reader.state()
+        return self._arrive((key, extras) if extras else key, observation, info, True)
+
+    def fingerprint(self, variables: list[object]) -> Hashable:
+        """A key for some variables and all that a step or a reset has changed so far."""
+        self.tree.mute = True
+        untouched = self._watch.holds() if self.reader.stepping else None
+        self.tree.mute = False
+        if self.reader.stepping:
+            values = [self.scope.slot(label).value for label in self._samples]
+            return untouched or object(), [tuple(own) for _, own in self._known], self._walker.whole(values + variables)
+        small = [
+            slot.value for slot in self.scope.slots() if not getattr(self._constants.get(slot.label), "is_large", 0)
+        ]
+        return self._walker.whole(small + variables)
+
+    def require_untouched(self) -> None:
+        """Look at the large constants too, which something may have written past their guards."""
+        for constant, copy in self._guarded.items():
+            if Walker(self.scope.pinned).whole([copy]) != constant.key or not Watch([constant]).is_untouched():
+                self._promote([constant])
+
+    def unlock(self) -> bool:
+        """After an error, which may have come from a write to a read-only array: whether there was one."""
+        locked = {constant.slot.label for constant, copy in self._guarded.items() if copy is constant.value}
+        self.plan.unguarded |= locked
+        return bool(locked)
+
+    def _promote(self, constants: Sequence[Constant]) -> None:
+        if constants:
+            self.plan.changing.update(constant.slot.label for constant in constants)
+            raise SurveyAgainError
+
+    def _adopt(self, known: set[str], own: Any) -> None:
+        holder = next(holder for holder in self.box.wholes if holder.own is own)
+        self.plan.named |= own.keys() - known
+        self.plan.changing |= {f"{holder.label}.{name}" for name in own.keys() - known}
+        raise SurveyAgainError
+
+    def _paid(self, reward: Any) -> Any:
+        if type(reward) is Count:
+            return reward.first
+        if type(reward) is Draw and reward.is_finite:
+            return reward.real()
+        if type(reward) not in ABSTRACT:
+            return float(reward) if not within(reward) else self._paid(Opaque.of(within(reward)))
+        if fields := {source for source in reward.sources if type(source) is not Drawn} - self.plan.paying:
+            raise MattersError(fields, pays=True)
+        self.unpaid = True
+        return 0
+
+    def shown(self, observation: Any) -> Hashable:
+        """A key for an observation, or None if it has more than the state."""
+        if type(observation) is np.ndarray and not observation.dtype.hasobject:
+            return hash(observation.tobytes())
+        if not (parts := within(observation)):
+            return hash(self._walker.whole([observation]))
+        fields = {
+            source for part in parts if type(part) is Opaque for source in part.sources if type(source) is not Drawn
+        }
+        if fields - self.plan.tallies:
+            raise MattersError(fields - self.plan.tallies)
+        return None
+
+    def _check_clocks(self, state: State, truncated: Any) -> None:
+        """A clock must stay among its values for as long as the episode goes on."""
+        for label, before in state.clocks.items():
+            after, clock = self.reader.counts[label], self.plan.clocks[label]
+            if type(after) in ABSTRACT and (type(after) is not Count or after.sources != {label}):
+                raise MattersError([label])
+            if type(after) is not Count or type(before) is not Count:
+                stray, over = self._strays_of(label, before, after)
+            elif (known := self._strays.get((id(before), id(after)))) is None:
+                stray, over = self._strays[id(before), id(after)] = self._strays_of(label, before, after)
+            else:
+                stray, over = known
+            if type(truncated) is Count and truncated.sources == {label}:
+                over &= ~sum(places for value, places in truncated.classes if value)
+            elif not clock.truncates or truncated is True or truncated is np.True_:
+                over = 0
+            if (stray | over) & self.tree.scratch.get(frozenset({label}), 1):
+                self.plan.strides.pop(label, None)
+                raise MattersError([label])
+
+    def _strays_of(self, label: str, before: Any, after: Any) -> tuple[int, int]:
+        """The places at which a clock jumps, and those at which it passes its last value."""
+        clock = self.plan.clocks[label]
+        count = clock.count if Count in (type(before), type(after)) else 1
+        olds, news = (each.values if type(each) is Count else [each] * count for each in (before, after))
+        moves = list(enumerate(zip(olds, news, strict=True)))
+        jumps = (i for i, (old, new) in moves if not clock.first <= new <= old + clock.step or (new - old) % clock.step)
+        return sum(1 << i for i in jumps), sum(1 << i for i, (_, new) in moves if new > clock.values[-1])
+
+    def capture(self, mask: Any = None) -> State:
+        """The state that the environment is in."""
+        reader, clocks, left_out = self.reader, dict[str, Any](), dict[int, tuple[str, Any]]()
+        records = {id(slot.value): slot.label for slot in reader.slots if type(slot.value) is dict}
+
+        def abstract(label: str, value: Any) -> Any:
+            if (level := self.plan.levels.get(label, STATE)) == STATE or value is None or value is ABSENT:
+                return value
+            if level == CLOCK and label not in clocks:
+                clocks[label] = self._clock(label, value)
+                return clocks[label][0]
+            if level == CLOCK or id(value) in left_out:
+                self.plan.strides.pop(label, None)
+                raise MattersError([label])
+            if level != NUMBER and type(value) is not Opaque:
+                left_out[id(value)] = label, value
+            if label not in self._stand_ins:
+                self._stand_ins[label] = Opaque(self.tree, [label], level, label in self.plan.paying)
+            return self._stand_ins[label]
+
+        def edit(owner: Any, own: dict[str, Any]) -> dict[str, Any]:
+            if isinstance(owner, dict):
+                lead = records.get(id(owner))
+                return own if lead is None else {key: abstract(f"{lead}[{key}", value) for key, value in own.items()}
+            lead = field_of(type(owner), "")
+            return {name: abstract(lead + name, own[name]) for name in self._read_of(type(owner)) if name in own}
+
+        values = [abstract(slot.label, slot.value) for slot in reader.slots]
+        deep = Snapshot(values, self.scope.pinned, edit)
+        self._require_apart(deep, left_out)
+        updates, puts = dict[Holder, dict[str, Any]](), list[tuple[Holder, str, Any]]()
+        for (_, holder, name), value in zip(reader.slots, values, strict=True):
+            if value is ABSENT or type(holder.own) is not dict:
+                puts.append((holder, name, value))
+            else:
+                updates.setdefault(holder, {})[name] = value
+        counts = {frozenset({label}): places for label, (_, places) in clocks.items() if places}
+        pairs: Any = [(holder.own, own) for holder, own in updates.items()]
+        return State(values, pairs, puts, deep, counts, {label: value for label, (value, _) in clocks.items()}, mask)
+
+    def _require_apart(self, deep: Snapshot, left_out: dict[int, tuple[str, Any]]) -> None:
+        """What a stand-in or a guard replaces must not be reached in any other way."""
+        bases = {id(live.base) for live, _ in deep.arrays} if left_out else set()
+        for place, (label, value) in left_out.items():
+            if (
+                place in deep.seen
+                or place in self._reachable
+                or place in bases
+                or getattr(value, "base", None) is not None
+            ):
+                raise MattersError([label])
+        if not self._reachable.isdisjoint(deep.seen):
+            large = (each for each in self._constants.values() if each.is_large)
+            shared = {each.slot.label for each in large if not each.snapshot.seen.isdisjoint(deep.seen)}
+            if shared - self.plan.unguarded:
+                self.plan.unguarded |= shared
+                raise MattersError([])
+
+    def _read_of(self, kind: type) -> list[str]:
+        """The attributes of a class that steps read. The others are hidden from now on."""
+        if (names := self._edits.get(kind)) is None:
+            lead, plan = field_of(kind, ""), self.plan
+            labels = [label for label in plan.seen if label.startswith(lead)]
+            if bare := [x for x in labels if x not in plan.levels and not self.box.hide(kind, x.removeprefix(lead))]:
+                for label in bare:
+                    read_field(plan, label)
+                raise MattersError([])
+            names = self._edits[kind] = [label.removeprefix(lead) for label in labels if label in plan.levels]
+        return names
+
+    def _clock(self, label: str, value: Any) -> tuple[Any, int]:
+        """What stands for a clock, and the places that it may be at, unless it is a real number."""
+        clock = self.plan.clocks[label]
+        phase = ((value.first if type(value) is Count else value) - clock.first) // clock.step % clock.period
+        if clock.period == clock.count:
+            return clock.values[phase], 0
+        if label not in self._stand_ins:
+            self._stand_ins[label] = Count(self.tree, [label], clock.values)
+        if (key := f"{label}%{phase}") not in self._stand_ins:
+            self._stand_ins[key] = sum(1 << place for place in range(phase, clock.count, clock.period))
+        return self._stand_ins[label], self._stand_ins[key]
+
+    def own_mask(self, state: State) -> Any:
+        """The actions that the environment itself offers in a state, if it says."""
+        layer = self._referee.top
+        if state.mask is not None or not layer.has_wrapper_attr("action_masks"):
+            return state.mask
+
+        def ask() -> tuple[Any, ...]:
+            for own, values in state.updates:
+                own.update(values)
+            state.deep.restore()
+            self.tree.scratch.update(state.counts)
+            return (tuple(map(bool, layer.get_wrapper_attr("action_masks")())),)
+
+        return next(iter(self.tree.outcomes(ask)))[0]
