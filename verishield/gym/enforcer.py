@@ -328,7 +328,7 @@ class Enforcer:
     def _any_of(self, actions: Sequence[int]) -> int:
         return actions[0] if len(actions) == 1 else actions[int(self.uniform() * len(actions))]
 
-    def name(self) -> Any:
+    def name(self) -> Hashable:
         """The present state, in the model."""
         return self.tracker.interface.name(self.seen[0] if self.tie.witnessed else self.seen)  # type: ignore[index]
 

@@ -126,6 +126,7 @@ class ExploringGate(Gate):
 
     @override
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]] | None:
+        result: tuple[Any, dict[str, Any]] | None
         if self.explores:
             self.steps, self._key, result = 0, None, self.env.reset(**arguments)
             self._find_masker([*layers(self.env), self.env.unwrapped])
@@ -135,12 +136,12 @@ class ExploringGate(Gate):
             if (result := super().reset(**arguments)) is None or (self.world is world and self._stack is stack):
                 return result
             self._switch(lambda: self._locate(result))
-        if not self.explores:
+        if not self.explores or result is None:
             return result
         self.report = Report(self.state, 0.0, False, False, None)
         return result[0], self._with_mask(result[1])
 
-    def _locate(self, result: tuple[Any, dict[str, Any]]) -> Any:
+    def _locate(self, result: Any) -> Any:
         from verishield.gym.extraction.session import Start
 
         referee = self._refereeing(again=self._stack != [*layers(self.env), self.env.unwrapped])
@@ -209,7 +210,7 @@ class ExploringGate(Gate):
         extras = referee.has_extras and referee.extras(result[0], action, result[1], result[2], result[4])
         self._key = key = self._live and self._live.key()
         self.state = None if key is None or self._live is None else self._live.name((key, extras) if extras else key)
-        return self._truncated(result) if self.steps == self.horizon else result  # type: ignore[no-any-return]
+        return self._truncated(result) if self.steps == self.horizon else result
 
     def _explain(self, before: Any, action: int) -> None:
         """A step that truncates its episode may stop short, as under frame skipping. It is known to have been safe,

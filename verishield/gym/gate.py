@@ -80,7 +80,8 @@ class Gate(Checkpoint):
         super().__init__(env, None, lenient)
         self.modelled = modelled
         self.horizon: int | None = None
-        self.steps, self.observation, self.state = 0, None, None
+        self.steps, self.observation = 0, None
+        self.state: Any = None
         self._approved: int | None = None
         self._result: Transition | None = None
         self._first: tuple[Any, dict[str, Any]] = None, {}

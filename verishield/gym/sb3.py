@@ -134,7 +134,7 @@ class VecShield(VecEnvWrapper):
     @override
     def step_wait(self) -> Any:
         observations, rewards, terminated, truncated, info = self._shielded.step(
-            np.reshape(self._actions, (-1, *self.action_space.shape))
+            np.reshape(self._actions, (-1, *(self.action_space.shape or ())))
         )
         dones, infos = terminated | truncated, []
         for i, own in enumerate(self._inner.infos):

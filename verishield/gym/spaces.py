@@ -80,7 +80,7 @@ class Actions:
         fits = array.shape == (*count, *space.shape) and array.dtype.kind in "iub"
         if not fits or np.any((array < space.start) | (array >= space.start + space.nvec)):
             raise InputError(f"an action is one of {space}, not {actions!r:.60}")
-        return np.ravel_multi_index((array - space.start).reshape(*count, -1).T, space.nvec.ravel())  # type: ignore[call-overload]
+        return np.ravel_multi_index((array - space.start).reshape(*count, -1).T, space.nvec.ravel())
 
 
 @dataclass(frozen=True)

@@ -352,7 +352,7 @@ def _besides_table(core: Any) -> tuple[object, ...]:
 
 def _fickle(core: Any) -> str | None:
     if getattr(core, "fickle_passenger", False) and getattr(core, "fickle_probability", 1):
-        return f"{source_of(core)}: fickle_passenger changes the dynamics but not P, so P would prove nothing; use from_env"
+        return f"{source_of(core)}: fickle_passenger changes the dynamics but not P, which proves nothing; use from_env"
     return None
 
 

@@ -48,7 +48,7 @@ def from_gymnasium(
     for layer in layers(env, core):
         if _moves_actions(layer):
             raise InputError(
-                f"{source_of(core)}: the wrapper {type(layer).__name__} changes what actions do, but not P; use from_env"
+                f"{source_of(core)}: the wrapper {type(layer).__name__} changes actions, but not P; use from_env"
             )
     selections = {"unsafe": unsafe, "goal": goal, "terminal": terminal, "only_unsafe": only_unsafe}
     return Table(core).judged(selections).model(cut_off, initial, limits)

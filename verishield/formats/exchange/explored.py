@@ -20,8 +20,8 @@ def stored_exploration(mdp: MDP, whole: bool) -> dict[str, Any] | None:
     words = {"unsafe": asked.unsafe, "goal": asked.goal, "assumptions": list(asked.assumptions), "hidden": asked.hidden}
     return words | {
         "data": found and found.data,
-        "as_found": whole and bool(found) and found.fingerprint == mdp.fingerprint,
-    }  # type: ignore[union-attr]
+        "as_found": whole and found is not None and found.fingerprint == mdp.fingerprint,
+    }
 
 
 def checked_exploration(data: Any) -> Mapping[str, Any] | None:

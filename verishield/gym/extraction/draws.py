@@ -83,7 +83,7 @@ class Cell:
         """Some point of it that is not an end."""
         low, high = self.low[0], self.high[0]
         if math.inf in (-low, high):
-            return low + Fraction(1, 3) if low > -math.inf else (high if high < math.inf else 0) - Fraction(1, 3)  # type: ignore[no-any-return]
+            return low + Fraction(1, 3) if low > -math.inf else (high if high < math.inf else 0) - Fraction(1, 3)
         return (low + high) / 2  # type: ignore[no-any-return]
 
     def _below(self, at: Any) -> Fraction:
@@ -207,7 +207,7 @@ class Draw(Abstract):
     @override
     def derived(self, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
         first, whole = operands[0] is self, self.shape.whole
-        other = operands[first] if len(operands) == 2 else None
+        other: Any = operands[first] if len(operands) == 2 else None
         if function in COMPARISONS and (type(other) in REALS or (type(other) is np.ndarray and other.dtype != object)):
             return self.compared(function if first else _SWAPPED.get(function, function), other)
         if finite := [operand for operand in operands if type(operand) is Draw and operand.is_finite]:
@@ -216,7 +216,7 @@ class Draw(Abstract):
         if len(operands) == 1 and (result := self._alone(function)) is not None:
             return result
         if function in (np.minimum, np.maximum) and type(other) in REALS:
-            return (min if function is np.minimum else max)(self, other)
+            return (min if function is np.minimum else max)([*operands])
         if type(other) is np.ndarray and other.dtype != object:
             return np.frompyfunc(lambda x: function(*((self, x) if first else (x, self))), 1, 1)(other)
         if type(other) in REALS and math.isfinite(other) and (not whole or other == int(other)):
@@ -270,7 +270,7 @@ class Draw(Abstract):
 
     rint = round
     __hash__ = Abstract.__hash__
-    __class__ = property(lambda self: self.shape.cast)  # type: ignore[assignment]
+    __class__ = property(lambda self: self.shape.cast)
 
 
 def _negated(number: Any) -> Any:

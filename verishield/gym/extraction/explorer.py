@@ -29,6 +29,7 @@ _NEW, _WAITING, _QUEUED, _DONE = range(4)
 
 def name_of(reader: Reader, judge: Judge, place: Any) -> Hashable:
     """A state's name, from its key with any extras."""
+    extras: Any
     key, extras = place if judge.labels or judge.state is not None else (place, ())
     if judge.state is None:
         titles, values = reader.titles, reader.parts(key)
@@ -106,9 +107,9 @@ class Explorer:
         return number
 
     def _new(self, place: Any, goes_on: bool) -> int:
-        if not goes_on and self.judge.state is not None:  # nothing follows, so the name is enough
-            if (number := self.places.get(place := (None, place[1]))) is not None:
-                return number
+        place = place if goes_on or self.judge.state is None else (None, place[1])  # if nothing follows, a name will do
+        if (number := self.places.get(place)) is not None:
+            return number
         self.places[place] = number = len(self._keys)
         self._keys.append(place)
         self._status.append(_NEW)
@@ -172,7 +173,7 @@ class Explorer:
         """Note what a place's actions do."""
         row, state_of, status = list[Found](), self.state_of, self._status
         for found in outcomes:
-            row.append(by_name := {})
+            row.append(by_name := Found())
             for (target, marks, reward, _), share in found.items():
                 if target is None:
                     continue

@@ -191,10 +191,11 @@ class Extractor:
                     f"{self.session.source}: {text!r:.80} names {key}, which no step's info has; there are "
                     f"{some(['reward', 'terminated', *sorted(map(str, known))], 20)}"
                 )
+        outside = ", ".join(sorted(self._outside))
         assumed = {
             "snapshots for which state= gives one state behave alike, as all that were compared do": explorer.merges,
             "no step depends on the order in which it goes through a set": explorer.has_sets,
-            f"what the environment gets from {', '.join(sorted(self._outside))} depends only on what it gives": self._outside,
+            f"what the environment gets from {outside} depends only on what it gives": outside,
         }
         flagged, spec = self._flagged or bool(flight and flight.flagged), getattr(env.unwrapped, "spec", None)
         return Specification(
@@ -211,7 +212,7 @@ class Extractor:
         judge, names = self.judge, [mdp.layout.states[state] for state in range(mdp.states if self.judge.labels else 0)]
         first = -len(judge.labels) - 1 - self.session.plan.tagged
         labelled = {
-            label: np.array([name not in HIDDEN and name[first + place] for name in names], bool)  # type: ignore[index]
+            label: np.array([name not in HIDDEN and name[first + place] for name in names], np.bool_)  # type: ignore[index]
             for place, label in enumerate(judge.labels)
         }
         data = {"plan": self.session.plan.to_json(), "digest": self.explorer.digest, "judge": recorded(judge)}

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from fractions import Fraction
 from functools import lru_cache
@@ -85,12 +85,12 @@ class StandIn:
         places, weights = _grouped(keys, shares)
         return places[tree.pick(len(places), weights)]
 
-    def _order(self, values: Sequence[Any]) -> list[int]:
+    def _order(self, values: Any) -> list[int]:
         """The places of values in a random order."""
         groups: dict[Hashable, list[int]] = {}
         for place, value in enumerate(values):
             groups.setdefault((value,) if type(value) in _PLAIN else place, []).append(place)
-        left, order = list(groups.values()), []
+        left, order = list(groups.values()), list[int]()
         self._tree.require_few(math.factorial(len(values)) // math.prod(map(math.factorial, map(len, left))))
         while left:
             group = left[self._tree.pick(len(left), (*map(len, left), len(values) - len(order)))]
@@ -119,7 +119,7 @@ class StandIn:
 
 
 def _read(p: Any) -> Fraction:
-    return p if type(p) is Fraction else point(real(p))[1]  # type: ignore[no-any-return]
+    return p if type(p) is Fraction else point(real(p))[1]
 
 
 def _shares(p: Any) -> tuple[bytes, str] | tuple[Any, ...]:
@@ -138,12 +138,12 @@ def _listed(shares: Any) -> list[Fraction]:
 @lru_cache(1 << 14)
 def _grouped(keys: tuple[Any, ...] | int, shares: Any) -> tuple[list[int], tuple[int, ...] | None]:
     values = range(keys) if isinstance(keys, int) else keys
-    first, totals = dict[Any, int](), Counter[int]()
+    first, totals = dict[Any, int](), defaultdict[int, Fraction](Fraction)
     given = [Fraction(1)] * len(values) if shares is None else _listed(shares)
     for place, (value, share) in enumerate(zip(values, given, strict=True)):
         if share:
-            totals[first.setdefault(value, place)] += share  # type: ignore[call-overload]
-    return list(totals), weighed(list(totals.values()))  # type: ignore[arg-type]
+            totals[first.setdefault(value, place)] += share
+    return list(totals), weighed(list(totals.values()))
 
 
 @lru_cache(1 << 12)
@@ -246,7 +246,7 @@ class Generator(StandIn):
         """As numpy's."""
         if size is not None:
             return np.reshape([self.multinomial(n, pvals) for _ in range(np.prod(size))], (*np.ravel(size), -1))
-        counts, rest = [], Fraction(1)
+        counts, rest = list[int](), Fraction(1)
         for share in _listed(_shares(pvals))[:-1]:
             counts.append(self._binomial(n - sum(counts), min(share / rest, Fraction(1)) if rest > 0 else 0))
             rest -= share
@@ -301,7 +301,7 @@ class Generator(StandIn):
 
 @lru_cache(1 << 14)
 def _sums_to_one(shares: Any) -> bool:
-    return abs(sum(_listed(shares)) - 1) < 1e-3
+    return abs(float(sum(_listed(shares))) - 1) < 1e-3
 
 
 class RandomState(Generator):
@@ -347,7 +347,7 @@ class Random(StandIn):
     def choices(self, population: Any, weights: Any = None, *, cum_weights: Any = None, k: int = 1) -> list[Any]:
         """As Python's."""
         if cum_weights is not None:
-            weights = [high - low for low, high in pairwise([0, *map(_read, cum_weights)])]
+            weights = [high - low for low, high in pairwise([Fraction(), *map(_read, cum_weights)])]
         shares = None if weights is None else _shares(weights)
         return [population[self._among(population, shares)] for _ in range(k)]
 

@@ -81,9 +81,7 @@ _KINDS: list[tuple[Any, Kind]] = [
 ]
 
 
-@lru_cache(4096)
-def kind_of(kind: type) -> Kind:
-    """That of a type."""
+def _kind_of(kind: type) -> Kind:
     if kind in ATOMS:
         return Kind.ATOM
     if kind in ABSTRACT or kind is Attempts:
@@ -95,10 +93,13 @@ def kind_of(kind: type) -> Kind:
     return Kind.OBJECT if in_python and next(makers) is object else Kind.FOREIGN
 
 
-@lru_cache(4096)
-def slots_of(kind: type) -> tuple[str, ...]:
-    """The attributes that its objects keep outside a `__dict__`."""
+def _slots_of(kind: type) -> tuple[str, ...]:
     return ("cell_contents",) if kind is CellType else tuple(copyreg._slotnames(kind))  # type: ignore[attr-defined]
+
+
+kind_of: Callable[[type], Kind] = lru_cache(4096)(_kind_of)
+slots_of: Callable[[type], tuple[str, ...]] = lru_cache(4096)(_slots_of)
+"""The attributes that the objects of a class keep outside a `__dict__`."""
 
 
 class Slots(dict[str, Any]):
@@ -129,7 +130,7 @@ _NONE: dict[str, Any] = {}
 
 def attributes(owner: object) -> dict[str, Any]:
     """Those of an object."""
-    return Slots(owner) if slots_of(type(owner)) else getattr(owner, "__dict__", _NONE)  # type: ignore[arg-type]
+    return Slots(owner) if slots_of(type(owner)) else getattr(owner, "__dict__", _NONE)
 
 
 def parts(function: Any) -> list[Any]:
@@ -158,7 +159,7 @@ class Snapshot:
         self.dicts: list[tuple[Any, Any]] = []
         self.refills: list[tuple[Any, Any]] = []
         self.arrays: list[tuple[Any, Any]] = []
-        self.slots: list[tuple[Slots, dict[str, Any]]] = []
+        self.slots: list[tuple[Any, Any]] = []
         self.special: list[Any] = []
         """The functions, generators, objects and foreign values that were met."""
         self.seen: set[int] = set()
@@ -168,7 +169,7 @@ class Snapshot:
         while pending:
             if type(value := pending.pop()) in ATOMS or id(value) in pinned:
                 continue
-            if (kind := kind_of(type(value))) is not Kind.TUPLE:  # type: ignore[arg-type]
+            if (kind := kind_of(type(value))) is not Kind.TUPLE:
                 if id(value) in seen:
                     self.shared.add(id(value))
                     continue
@@ -195,7 +196,7 @@ class Snapshot:
             own = attributes(value)
             copy = dict(own) if edit is None or kind is not Kind.OBJECT else edit(value, dict(own))
             if own is not _NONE:
-                (self.slots if type(own) is Slots else self.dicts).append((own, copy))  # type: ignore[arg-type]
+                (self.slots if type(own) is Slots else self.dicts).append((own, copy))
             inner = [*inner, *copy.values()]
         return inner  # type: ignore[no-any-return]
 
@@ -245,7 +246,7 @@ class Unchanging:
     @classmethod
     def of(cls, value: Any, tell: Callable[[], object]) -> Any:
         """A copy of nested lists, tuples and dicts. Anything else in them raises TypeError, unless it is immutable."""
-        if kind_of(type(value)) in (Kind.ATOM, Kind.SCALAR, Kind.FIXED):  # type: ignore[arg-type]
+        if kind_of(type(value)) in (Kind.ATOM, Kind.SCALAR, Kind.FIXED):
             return value
         if type(value) is tuple:
             return value if ATOMS.issuperset(map(type, value)) else tuple([cls.of(item, tell) for item in value])

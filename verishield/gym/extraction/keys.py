@@ -31,6 +31,7 @@ class Tag(Enum):
 
 
 _LIST, _DICT, _SET, _ARRAY, _OBJECT, _SCALAR, _FIXED, _ALIAS, _ANY = Tag
+_UNSAID = _ANY, (_FIXED, "a generator")
 _all_atoms = ATOMS.issuperset
 
 
@@ -124,7 +125,7 @@ class Walker:
 
     def _callable(self, value: Any) -> Hashable:
         name = getattr(value, "__name__", "")
-        if kind_of(type(getattr(value, "__self__", None))) is Kind.GENERATOR or hasattr(value, "stands_for"):  # type: ignore[arg-type]
+        if kind_of(type(getattr(value, "__self__", None))) is Kind.GENERATOR or hasattr(value, "stands_for"):
             return _FIXED, name
         code = getattr(value, "__code__", None)
         text = (
@@ -135,7 +136,7 @@ class Walker:
         return _OBJECT, text, *map(self.key, parts(value))
 
     def _scalar(self, value: Any) -> Hashable:
-        return _SCALAR, type(value), value
+        return _SCALAR, type(value).__qualname__, value
 
     def _fixed(self, value: Any) -> Hashable:
         if isinstance(value, Enum):
@@ -226,7 +227,7 @@ class Reader(Walker):
         clock, self.counts[label] = self.plan.clocks[label], value
         if type(value) is Opaque or (type(value) not in ABSTRACT and first_level(value) != NUMBER) or value is None:
             self._misfit(label)
-        return _ANY if clock.period == 1 else real((value - clock.first) // clock.step % clock.period)  # type: ignore[no-any-return]
+        return _ANY if clock.period == 1 else real((value - clock.first) // clock.step % clock.period)
 
     def _misfit(self, label: str) -> Hashable:
         raise MattersError([label])
@@ -270,8 +271,8 @@ class Reader(Walker):
 def foreign(place: str, kind: type) -> InexactError:
     """The error for a value of which no snapshot can be taken."""
     return InexactError(
-        f"{place} holds a {kind.__module__}.{kind.__qualname__}, whose state is hidden in C. Keep the state in numbers, "
-        f"lists, dicts, arrays and objects written in Python"
+        f"{place} holds a {kind.__module__}.{kind.__qualname__}, whose state is hidden in C. Keep the state in "
+        "numbers, lists, dicts, arrays and objects written in Python"
     )
 
 
@@ -292,7 +293,7 @@ def fields_in(scope: Scope, plan: Plan) -> Iterator[tuple[str, Callable[[Any], N
         if type(value := pending.pop()) in ATOMS or id(value) in met:
             continue
         met.add(id(value))
-        if kind_of(type(value)) is Kind.OBJECT:  # type: ignore[arg-type]
+        if kind_of(type(value)) is Kind.OBJECT:
             for name, inner in list((own := attributes(value)).items()):
                 yield field_of(type(value), name), partial(own.__setitem__, name), inner
                 pending.append(inner)
@@ -324,10 +325,14 @@ def plain(key: Any, typed: bool = False) -> Any:
     if tag is _ARRAY:
         values = plain(_nested(np.frombuffer(rest[2], rest[0]).reshape(rest[1]).tolist()))
     elif tag is _SET or tag is _DICT:
-        values = tuple(plain(part, typed) for part in (rest[0] if tag is _SET else rest))
+        values = tuple(
+            plain(part, typed)
+            for part in (rest[0] if tag is _SET else rest)
+            if typed or tag is _SET or part[1] is not _ANY
+        )
         values = values if typed and tag is _DICT else tuple(sorted(values, key=repr))
     elif tag is _OBJECT:
-        values = tuple(plain(part, typed) for part in rest[not typed :] if part is not _ANY) or rest[0]
+        values = tuple(plain(part, typed) for part in rest[not typed :] if typed or part not in _UNSAID) or rest[0]
     else:
         values = plain(rest[-1], typed) if tag in (_SCALAR, _FIXED, _ALIAS) else tuple(plain(x, typed) for x in rest)
     return (tag.name, str(rest[0]) if tag in (_ARRAY, _ALIAS, _SCALAR) else "", values) if typed and tag else values
@@ -354,4 +359,4 @@ def _titled(titles: tuple[str, ...]) -> type:
 
 def named(titles: tuple[str, ...], values: Sequence[Hashable]) -> Hashable:
     """A state's name. That of a single value is the value."""
-    return values[0] if len(values) == 1 else _titled(titles)(values)  # type: ignore[no-any-return]
+    return values[0] if len(values) == 1 else _titled(titles)(values)

@@ -89,7 +89,7 @@ class Attempts:
         return Attempts(self._tree, self._head, self._call, self._name, self.value + other)  # type: ignore[operator]
 
     def __sub__(self, other: Any) -> "Attempts":
-        return self + -other
+        return self.__add__(-other)
 
     def _test(self, compare: Callable[[Any, Any], Any], other: Any) -> Any:
         if type(other) not in (int, float):
@@ -99,7 +99,7 @@ class Attempts:
         return compare(self.value, other)
 
     def __bool__(self) -> bool:
-        return bool(self != 0)
+        return bool(self._test(operator.ne, 0))
 
     def _matters(self, *_: object, **__: object) -> Any:
         self._head.counters.discard(self._name)

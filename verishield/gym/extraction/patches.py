@@ -24,7 +24,7 @@ from gymnasium.utils import seeding
 from verishield.gym.extraction import generators
 from verishield.gym.extraction.draws import Draw, Laws
 from verishield.gym.extraction.heap import ABSENT, Kind, kind_of
-from verishield.gym.extraction.signals import LEARN, InexactError, caller
+from verishield.gym.extraction.signals import LEARN, InexactError
 from verishield.gym.extraction.tree import Tree
 from verishield.gym.extraction.values import ABSTRACT, LOG, MARK, Opaque, combine, within
 from verishield.overrides import override
@@ -162,17 +162,19 @@ class Randomness:
 
     def _proxies(self) -> None:
         """A class cannot be replaced for the whole process, since a module that is imported meanwhile would keep it."""
-        kinds = {random.Random: self.python, random.SystemRandom: self.python, np.random.RandomState: self.legacy}
-        shadows = {kind: _shadow(kind, self._switch(kind, partial(self._fresh, x, kind))) for kind, x in kinds.items()}
+        kinds: Any = {random.Random: self.python, random.SystemRandom: self.python, np.random.RandomState: self.legacy}
+        shadows: Any = {
+            kind: _shadow(kind, self._switch(kind, partial(self._fresh, x, kind))) for kind, x in kinds.items()
+        }
         numpy = _proxy(np.random, RandomState=shadows[np.random.RandomState])
         python = _proxy(random, Random=shadows[random.Random], SystemRandom=shadows[random.SystemRandom])
-        swaps = {**shadows, np.random: numpy, random: python, np: _proxy(np, random=numpy)}
+        swaps: dict[Any, Any] = {**shadows, np.random: numpy, random: python, np: _proxy(np, random=numpy)}
         self._swaps |= {id(real): other for real, other in swaps.items()}
 
     def replacement(self, undo: ExitStack, value: Any) -> Any:
         """The stand-in for a generator or one of its methods, or else ABSENT. A generator is watched from now on."""
-        real = getattr(value, "__self__", None) if kind_of(type(value)) is Kind.CALLABLE else value  # type: ignore[arg-type]
-        if kind_of(type(real)) is not Kind.GENERATOR or isinstance(real, generators.StandIn):  # type: ignore[arg-type]
+        real = getattr(value, "__self__", None) if kind_of(type(value)) is Kind.CALLABLE else value
+        if kind_of(type(real)) is not Kind.GENERATOR or isinstance(real, generators.StandIn):
             return self._swaps.get(id(value), ABSENT)
         kinds = {np.random.Generator: self.generator, np.random.RandomState: self.legacy}
         stand_in = (kinds | dict.fromkeys([random.Random, random.SystemRandom], self.python)).get(type(real), ABSENT)

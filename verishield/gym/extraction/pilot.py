@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sized
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -83,9 +84,7 @@ def fly(box: Sandbox, actions: Actions) -> Flight:
             if ended:
                 break
             action = actions.given(any_action(box, sampler, actions, info))
-            (_, _, terminated, truncated, info), _ = sampled(
-                box, sampler, lambda action=action: box.referee.step(action)
-            )  # type: ignore[misc]
+            (_, _, terminated, truncated, info), _ = sampled(box, sampler, partial(box.referee.step, action))
             flight.keys.update(info)
             steps, ended = steps + 1, terminated or truncated
             if not watch.holds():
@@ -115,7 +114,7 @@ def _change(box: Sandbox, label: str) -> None:
 
 def _has_its_own_generator(box: Sandbox, constant: Constant) -> bool:
     found = Snapshot([constant.slot.value], box.scope.pinned).special
-    real = (each for each in found if kind_of(type(each)) is Kind.GENERATOR and not isinstance(each, StandIn))  # type: ignore[arg-type]
+    real = (each for each in found if kind_of(type(each)) is Kind.GENERATOR and not isinstance(each, StandIn))
     return any(id(generator) not in box.generators for generator in real)
 
 
@@ -138,7 +137,7 @@ def _is_numeric(value: Any) -> bool:
 
 
 def _is_sized(value: Any) -> bool:
-    return kind_of(type(value)) in (Kind.LIST, Kind.DICT) and isinstance(value, Sized)  # type: ignore[arg-type]
+    return kind_of(type(value)) in (Kind.LIST, Kind.DICT) and isinstance(value, Sized)
 
 
 def _guess(box: Sandbox, label: str, episodes: list[list[Any]]) -> None:

@@ -59,7 +59,7 @@ class Judge:
         """What has a mark. `flagged` says that some `info` has the key "unsafe"."""
         given = self.unsafe if mark == UNSAFE else self.goal
         said = 'info["unsafe"]' if flagged and not self.only_unsafe and str(given) != "unsafe" else None
-        return either(*(words for own, words, _ in self.own if own == mark), said, given and given.words)
+        return either(*(words for own, words, _ in self.own if own == mark), said, given.words if given else None)
 
 
 class Referee:

@@ -117,7 +117,7 @@ class Transitions:
             initial,
             lambda _: asked.source,
             np.r_[reward, ones * 0.0] if paid and reward.any() and np.isfinite(reward).all() else None,
-            sorted(set(numbered or ()) - set(names)) if whole else None,  # type: ignore[type-var]
+            sorted(set(numbered or ()) - set(names)) if whole else None,
         )
         return assemble(listing, limits)
 
@@ -131,7 +131,7 @@ def in_order(states: list[int], names: Sequence[Any]) -> list[int]:
 
 
 def difference(left: Row, right: Row) -> tuple[int, bool] | None:
-    """The first action in which two rows differ, and whether it is only in its rewards. Any other difference comes first."""
+    """An action in which two rows differ, and whether they differ only in their rewards."""
     paying = None
     for action, pair in enumerate(zip(left, right, strict=True)):
         if not equal(*pair):

@@ -106,12 +106,12 @@ class Sandbox:
     def _replace_generators(self, root: Snapshot) -> None:
         undo, randomness = self._undo, self.randomness
         for value in root.special:
-            if kind_of(type(value)) is Kind.GENERATOR:  # type: ignore[arg-type]
+            if kind_of(type(value)) is Kind.GENERATOR:
                 randomness.watch(undo, value)
         for slot in self.scope.slots():
             if (other := randomness.replacement(undo, slot.value)) is not ABSENT:
                 slot.holder.put(slot.name, other)
-        if any(kind_of(type(value)) in (Kind.GENERATOR, Kind.CALLABLE) for value in root.special):  # type: ignore[arg-type]
+        if any(kind_of(type(value)) in (Kind.GENERATOR, Kind.CALLABLE) for value in root.special):
             for live, copy in *root.lists, *root.dicts, *root.slots:
                 for key, value in enumerate(copy) if isinstance(copy, list) else copy.items():
                     if (other := randomness.replacement(undo, value)) is not ABSENT:

@@ -159,7 +159,7 @@ class Scope:
         self._classes |= dict.fromkeys(type(owner).__mro__)
         for name, value in sorted(vars(owner).items(), key=lambda item: item[0]):
             inner = f"{label}.{name}"
-            if kind_of(type(value)) is not Kind.OBJECT or id(value) in self.pinned or inner in self.plan.changing:  # type: ignore[arg-type]
+            if kind_of(type(value)) is not Kind.OBJECT or id(value) in self.pinned or inner in self.plan.changing:
                 continue
             plain = hasattr(value, "__dict__") and self._is_theirs(type(value).__module__) and name not in _NOT_STATE
             if plain and (inner in self.plan.helpers or (self._finds and depth < _DEEPEST and not self._wraps(value))):
@@ -238,7 +238,7 @@ class Scope:
             else:
                 pending.append(value)
         for value in Snapshot(pending, self.pinned).special:
-            kind, which = kind_of(type(value)), value if isinstance(value, type) else type(value)  # type: ignore[arg-type]
+            kind, which = kind_of(type(value)), value if isinstance(value, type) else type(value)
             if type(value) is FunctionType:
                 self._follow(value)
             elif isinstance(value, ModuleType):
@@ -297,8 +297,8 @@ class Scope:
                 self._variable(module, None, own, name)
 
     def _is_code(self, value: Any) -> bool:
-        bound = kind_of(type(getattr(value, "__self__", None))) in (Kind.ATOM, Kind.FIXED, Kind.GENERATOR)  # type: ignore[arg-type]
-        is_function = kind_of(type(value)) is Kind.CALLABLE and bound and not isinstance(value, partial)  # type: ignore[arg-type]
+        bound = kind_of(type(getattr(value, "__self__", None))) in (Kind.ATOM, Kind.FIXED, Kind.GENERATOR)
+        is_function = kind_of(type(value)) is Kind.CALLABLE and bound and not isinstance(value, partial)
         return is_function or isinstance(value, type | ModuleType) or self._wraps(value)
 
     def _is_theirs(self, module: str | None, used: bool = False) -> bool:

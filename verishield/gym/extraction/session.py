@@ -52,8 +52,9 @@ class Session:
 
     def __init__(self, judge: Judge, actions: Actions, needs_unsafe: bool, forget: Callable[[], None]) -> None:
         self.judge, self.actions, self.plan, self._forget = judge, actions, Plan(), forget
-        self.deadline, self.suspect = Deadline(), str
-        """The time limit, and what gives more words for the error when it is reached."""
+        self.deadline = Deadline()
+        self.suspect: Callable[[], str] = str
+        """Gives more words for the error at a limit."""
         self.flight: Flight | None = None
         self.tree = Tree(partial(Retries, lambda variables: self._simulator.fingerprint(variables)), self.tick)
         self.laws = Laws(self.tree)

@@ -111,7 +111,7 @@ class Tree:
         self.scratch: dict[Any, Any] = {}
         """What stand-ins keep for the length of a run."""
         self.running = self.watching = self.eager = self.mute = False
-        """Whether code is being run, and loops looked for; whether a comparison must give a real Boolean, or none at all."""
+        """Whether code runs, and loops are looked for; whether a comparison must give a Boolean, or an error."""
         self.watcher, self._tick, self._most = watcher(self), tick, MOST_WAYS
 
     def outcomes(self, run: Callable[[], Hashable], most: int = MOST_WAYS) -> Found:
@@ -183,7 +183,8 @@ class Tree:
 
     def fork(self, count: int, agree: "partial[Found]") -> int:
         """One of `count` branches, which must all come to the same."""
-        return self.special(Fork, lambda: Fork(self, count, agree)).choice
+        node: Fork = self.special(Fork, lambda: Fork(self, count, agree))
+        return node.choice
 
     @property
     def tested(self) -> frozenset[str]:

@@ -135,7 +135,8 @@ def _operator(function: Callable[..., Any], reflected: bool) -> Callable[..., An
 for _name in "add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift":
     setattr(Abstract, f"__{_name}__", _operator(getattr(operator, f"__{_name}__"), False))
     setattr(Abstract, f"__r{_name}__", _operator(getattr(operator, f"__{_name}__"), True))
-for _function in *COMPARISONS, operator.neg, operator.pos, operator.invert, abs, math.floor, math.ceil, math.trunc:
+_UNARY: list[Callable[..., Any]] = [operator.neg, operator.pos, operator.invert, abs, math.floor, math.ceil, math.trunc]
+for _function in *COMPARISONS, *_UNARY:
     setattr(Abstract, f"__{_function.__name__}__", _operator(_function, False))
 
 ABSTRACT: set[type] = set()
@@ -224,7 +225,7 @@ class Opaque(Abstract):
         return self.matters() if self.kind is LOG or _is_guarded() else self._with([index])
 
     def __iadd__(self, other: Any) -> Any:
-        return self + other if self.kind not in (NUMBERS, LOG) else self._edit("extend", other) or self  # type: ignore[operator]
+        return self + other if self.kind not in (NUMBERS, LOG) else self._edit("extend", other) or self
 
     def __setitem__(self, index: Any, value: Any) -> None:
         self._edit("__setitem__", index, value)
@@ -273,7 +274,7 @@ class Opaque(Abstract):
 
     __len__ = __iter__ = __call__ = Abstract.matters
     __hash__ = Abstract.__hash__
-    __class__ = property(Abstract.matters)  # type: ignore[assignment]
+    __class__ = property(Abstract.matters)
 
 
 def _is_number(value: Any) -> bool:
@@ -295,8 +296,10 @@ def within(values: Any) -> list[Any]:
 
 
 class Count(Abstract):
-    """A function of one step counter, with a value for each of the counter's. A run keeps those that are still possible,
-    as the bits of a number."""
+    """A function of one step counter, with a value for each of the counter's.
+
+    A run keeps the places of those that are still possible, as the bits of a number.
+    """
 
     __slots__ = "_classes", "_derived", "values"
 
@@ -329,7 +332,7 @@ class Count(Abstract):
     def derived(self, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
         if not all(type(x) in REALS or (type(x) is Count and x.sources == self.sources) for x in operands):
             return opaque(function, operands)
-        key = function, *[id(x) if type(x) is Count else (type(x), x) for x in operands]
+        key: Any = function, *[id(x) if type(x) is Count else (type(x), x) for x in operands]
         if (known := self._derived.get(key)) is None:
             columns = [x.values if type(x) is Count else [x] * len(self.values) for x in operands]
             try:
@@ -359,7 +362,7 @@ class Count(Abstract):
         return getattr(self.real(), name)
 
     __hash__ = Abstract.__hash__
-    __class__ = property(lambda self: type(self.first))  # type: ignore[assignment]
+    __class__ = property(lambda self: type(self.first))
 
 
 ABSTRACT |= {Opaque, Count}
