@@ -20,6 +20,10 @@ def lake(**keywords):
     return gymnasium.make("FrozenLake-v1", **DRY | keywords)
 
 
+def dry_shield():
+    return vs.synthesise(vs.from_gymnasium(lake()))
+
+
 def wander(env, steps=400):
     random, found = np.random.default_rng(0), []
     env.reset(seed=0)
@@ -76,7 +80,7 @@ MEDDLERS = {
 @pytest.mark.parametrize("name", MEDDLERS)
 def test_a_wrapper_of_the_users_own_is_stopped_before_any_harm(name):
     function, words = MEDDLERS[name]
-    env = vs.ShieldWrapper(Stepping(core := CountingLake(**DRY), function))
+    env = vs.ShieldWrapper(Stepping(core := CountingLake(**DRY), function), dry_shield())
     for _ in range(2):
         with pytest.raises(vs.MismatchError, match=f"the wrapper Stepping .*{words}"):
             wander(env)
@@ -89,7 +93,9 @@ def test_a_wrapper_of_the_users_own_is_stopped_before_any_harm(name):
 
 @pytest.mark.parametrize("name", MEDDLERS)
 def test_if_it_is_let_through_nothing_is_guaranteed_again_and_no_fall_is_missed(name):
-    env = vs.ShieldWrapper(Stepping(core := CountingLake(**DRY), MEDDLERS[name][0]), on_mismatch="continue")
+    env = vs.ShieldWrapper(
+        Stepping(core := CountingLake(**DRY), MEDDLERS[name][0]), dry_shield(), on_mismatch="continue"
+    )
     held = [info["guaranteed"] for info in found] if (found := wander(env)) else []
     assert held == sorted(held, reverse=True)
     assert not held[-1]
@@ -103,7 +109,7 @@ def test_it_is_stopped_in_a_copy_too_and_the_worker_lives(kind, name):
     function, words = MEDDLERS[name]
     inner = kind([lambda: CountingLake(**DRY), lambda: Stepping(CountingLake(**DRY), function)])
     for _ in range(2):
-        env, random = vs.VectorShieldWrapper(inner), np.random.default_rng(0)
+        env, random = vs.VectorShieldWrapper(inner, dry_shield()), np.random.default_rng(0)
         env.reset(seed=0)
         with pytest.raises(vs.MismatchError, match=f"copy 1: .*{words}"):
             [env.step(random.integers(4, size=2)) for _ in range(400)]
@@ -119,18 +125,19 @@ KNOWN = {
 
 
 @pytest.mark.parametrize("name", KNOWN)
-def test_gymnasiums_own_are_refused_at_once_however_the_shield_is_given(name):
+def test_gymnasiums_own_are_refused_at_once_under_a_shield_that_is_given(name):
     if not hasattr(wrappers, name):
         pytest.skip("this Gymnasium has no such wrapper")
     shield, words = vs.synthesise(vs.from_gymnasium(lake()), risk=0.05), f"the wrapper {name} changes what actions do"
-    for given in None, shield:
-        with pytest.raises(vs.MismatchError, match=words):
-            vs.ShieldWrapper(KNOWN[name](lake()), given)
-        with pytest.raises(vs.MismatchError, match=words):
-            vs.VectorShieldWrapper(SyncVectorEnv([lambda: KNOWN[name](lake())]), given)
-    with pytest.raises(vs.InputError, match=words):
+    with pytest.raises(vs.MismatchError, match=words):
+        vs.ShieldWrapper(KNOWN[name](lake()), shield)
+    with pytest.raises(vs.MismatchError, match=words):
+        vs.VectorShieldWrapper(SyncVectorEnv([lambda: KNOWN[name](lake())]), shield)
+    with pytest.raises(vs.InputError, match=f"the wrapper {name} changes actions"):
         vs.from_gymnasium(KNOWN[name](lake()))
-    assert not any(i["guaranteed"] for i in wander(vs.ShieldWrapper(KNOWN[name](lake()), on_mismatch="continue"), 30))
+    assert not any(
+        i["guaranteed"] for i in wander(vs.ShieldWrapper(KNOWN[name](lake()), shield, on_mismatch="continue"), 30)
+    )
 
 
 class Twice(VectorWrapper):
@@ -193,7 +200,7 @@ def test_a_subclass_that_changes_the_action_is_stopped_unless_the_model_describe
         def step(self, action):
             return super().step(2 if self.s == 4 else action)
 
-    env = vs.ShieldWrapper(core := Windy(**DRY))
+    env = vs.ShieldWrapper(core := Windy(**DRY), dry_shield())
     with pytest.raises(vs.MismatchError, match="the environment Windy changes the action"):
         wander(env)
     rows = {**core.P, 4: dict.fromkeys(range(4), core.P[4][2])}
@@ -235,7 +242,7 @@ def test_no_step_is_taken_after_an_ending_that_a_wrapper_hides():
         observation, reward, _, _, info = env.step(action)
         return observation, reward, False, False, info
 
-    env = vs.ShieldWrapper(Stepping(gymnasium.make("CliffWalking-v1"), endless))
+    env = vs.ShieldWrapper(Stepping(gymnasium.make("CliffWalking-v1"), endless), model=vs.load("gym:CliffWalking-v1"))
     env.reset()
     assert [env.step(action)[0] for action in [0, *[1] * 11, 2]][-1] == 47
     with pytest.raises(vs.MismatchError, match="the episode has ended in 47"):
@@ -308,7 +315,7 @@ def test_a_wrapper_that_keeps_the_base_environments_step_goes_through_the_gate_t
         def step(self, action):
             return self.onward((action + turn) % 4)
 
-    env = vs.ShieldWrapper(Keeping(core := CountingLake(**DRY)))
+    env = vs.ShieldWrapper(Keeping(core := CountingLake(**DRY)), dry_shield())
     with pytest.raises(vs.MismatchError, match="changes the action") if turn else nullcontext():
         assert all(info["guaranteed"] for info in wander(env))
     assert (core.falls, env.env.onward) == (0, core.step)

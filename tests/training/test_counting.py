@@ -137,7 +137,8 @@ def test_the_environments_own_unsafe_is_combined_with_ours():
     def make():
         return Stepping(lake(is_slippery=False), flagging)
 
-    env = vs.ShieldWrapper(make(), beta=0)
+    shield = vs.synthesise(vs.from_gymnasium(lake(is_slippery=False)))
+    env = vs.ShieldWrapper(make(), shield, beta=0)
     env.reset()
     assert [(i["unsafe"], i["guaranteed"]) for i in (env.step(a)[4] for a in (2, 2, 0, 1))] == [
         (False, True),
@@ -145,8 +146,8 @@ def test_the_environments_own_unsafe_is_combined_with_ours():
         (False, False),
         (True, False),
     ]
-    assert vs.compare(make(), policy=lambda _: 2, episodes=3).rows[0].empirical == 0
-    envs = vs.VectorShieldWrapper(SyncVectorEnv([make] * 2))
+    assert vs.compare(make(), shield, policy=lambda _: 2, episodes=3).rows[0].empirical == 0
+    envs = vs.VectorShieldWrapper(SyncVectorEnv([make] * 2), shield)
     envs.reset()
     assert [envs.step([2, 0])[4]["unsafe"].tolist() for _ in range(2)] == [[False, False], [True, False]]
 

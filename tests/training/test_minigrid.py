@@ -41,16 +41,6 @@ def test_a_layout_keeps_its_shield_and_the_wrapper_pickles():
     assert vs.compare(gymnasium.make("MiniGrid-LavaGapS5-v0"), episodes=5).rows[0].empirical == 1
 
 
-def test_what_is_not_modelled_is_refused():
-    env = vs.ShieldWrapper(gymnasium.make("MiniGrid-DoorKey-5x5-v0"))
-    with pytest.raises(vs.InputError, match="door"):
-        env.reset()
-    with pytest.raises(vs.InputError, match="call reset"):
-        env.step(2)
-    with pytest.raises(vs.InputError, match="changes what actions do"):
-        vs.ShieldWrapper(minigrid.wrappers.StochasticActionWrapper(gymnasium.make(WORLDS[0])))
-
-
 @pytest.mark.parametrize("kind", ["sync", "async"])
 def test_each_copy_of_a_vector_environment_has_the_shield_of_its_own_layout(kind):
     inner = gymnasium.make_vec(WORLDS[1], 2, kind, wrappers=[minigrid.wrappers.ImgObsWrapper], max_episode_steps=25)

@@ -3,6 +3,7 @@
 Safety is judged at the base environment alone. Each stack is refused before any harm, or else all that it says is true.
 """
 
+import re
 from collections import Counter
 from contextlib import suppress
 from functools import cache
@@ -133,25 +134,33 @@ def test_toy_environments():
         verdicts = judged(base := gymnasium.make(name, max_episode_steps=25, **keywords), fell)
         env, harmed = stacked(base, random, HARMLESS, HARMFUL)
         made_for = [None, world, random.integers(len(WORLDS))][random.integers(3)]
+        explored = harmed and made_for is None
         right, lenient = made_for in (None, world) and not harmed, random.random() < 0.2
         options = {"on_mismatch": "continue" if lenient else "raise", **({"risk": risk} if made_for is None else {})}
+        options |= {"limits": vs.Limits(states=500)} if explored else {}
         if not runs(env, seed):
             continue
         try:
             wrap = vs.ShieldWrapper if seed % 3 else Batch
             shielded = wrap(env, None if made_for is None else shield_of(made_for, risk), **options)
-            counts = play(shielded, verdicts, random, 4, risk is None, right, 80)
-        except vs.MismatchError:
+            counts = play(shielded, verdicts, random, 4, risk is None, right or explored, 80)
+        except vs.VerishieldError as error:
+            if explored and re.search("winning region|least risk|limit of 500 states", str(error)):
+                continue
+            if not isinstance(error, vs.MismatchError):
+                raise
             assert not right
             assert not lenient
             outcomes["refused"] += 1
             continue
-        outcomes["right" if right else "let through" if lenient else "wrong but harmless"] += 1
-        if not (lenient and harmed):  # there the step that a wrapper is first let change was still promised
+        outcomes[
+            "explored" if explored else "right" if right else "let through" if lenient else "wrong but harmless"
+        ] += 1
+        if explored or not (lenient and harmed):  # there the step that a wrapper is first let change was still promised
             assert risk is not None or counts[1] == 0
-            assert risk is None or right or lenient
+            assert risk is None or right or lenient or explored
             budgeted += counts * (risk is not None)
-    assert len(outcomes) == 4
+    assert len(outcomes) == 5
     assert min(outcomes.values()) >= 3
     assert budgeted[1] > 0
     assert binomtest(int(budgeted[1]), int(budgeted[0]), RISK, "greater").pvalue > 1e-3
@@ -184,7 +193,10 @@ def test_minigrid():
         random = np.random.default_rng(seed)
         verdicts = judged(base := gymnasium.make(names[seed % 3], max_episode_steps=20), burnt)
         env, harmed = stacked(base, random, harmless, harmful)
-        shield, beta = elsewhere.shield if random.random() < 0.3 else None, 0.5 if random.random() < 0.3 else None
+        shield, beta = (
+            elsewhere.shield if random.random() < 0.3 or harmed else None,
+            0.5 if random.random() < 0.3 else None,
+        )
         right = shield is None and not harmed
         if not runs(env, seed):
             continue

@@ -53,7 +53,7 @@ def test_each_copy_is_tied_and_gated(kind):
     inner.close()
     turned = lambda: gymnasium.wrappers.TransformAction(CountingLake(), lambda action: 1, None)  # noqa: E731
     with pytest.raises(vs.MismatchError, match="changes the action 3 to 1"):
-        run(vs.VecShield(inner := kind([turned])))
+        run(vs.VecShield(inner := kind([turned]), vs.synthesise(vs.from_gymnasium(lake()))))
     assert inner.get_attr("s") == [0]
     inner.close()
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from gymnasium import ActionWrapper
 
-from verishield.errors import InputError
+from verishield.errors import VerishieldError
 from verishield.gym.gate import Gate, Report, Transition
 from verishield.gym.lava import Layout
 from verishield.gym.spaces import Actions
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from verishield.gym.extraction.referee import Referee
 
 _OF_A_TABLE = "terminal", "initial", "actions", "decode"
+_CASTS = "int", "np", "numpy", "int8", "int32", "int64", "item"
+_PLUMBING = "RESUME", "LOAD_FAST", "PUSH_NULL", "PRECALL", "CALL", "RETURN_VALUE"
 _STATE = frozenset({"s", "state", "agent_pos", "agent_dir"})
 
 
@@ -79,7 +81,7 @@ class ExploringGate(Gate):
     Whatever the wrappers do is then part of the model, and nothing is stopped. A state is read off the attributes.
     """
 
-    explores = False
+    explores = _declined = False
 
     def __init__(self, env: Any, gates: Gates) -> None:
         self._gates = gates
@@ -102,20 +104,21 @@ class ExploringGate(Gate):
         free = not gates.has_model and all(gates.options.get(name) is None for name in _OF_A_TABLE)
         narrow = isinstance(world, Layout) and len(Actions.of(self.env.action_space).names) != world.actions
         needed = gates.must_explore() or (free and (world.unread or self.standing or narrow))
-        if not needed and not (free and gates.options.get("state") is None and self._is_suspect()):
+        if not needed and not (free and gates.options.get("state") is None and not self._declined and self._is_suspect()):
             return
         try:
             found = find()
-        except InputError:
+        except VerishieldError:
             if needed:
                 raise
+            self._declined = True
             return
         self.explores, self.standing, self._plain, self.subclassed, self.world = True, None, False, False, found
 
     def _is_suspect(self) -> bool:
         """Whether a wrapper or a subclass looks as though it changed what a step does."""
         wrappers = acting_layers(self.env)[:-1]
-        if any(isinstance(layer, ActionWrapper) for layer in wrappers):
+        if not all(_casts(layer) for layer in wrappers if isinstance(layer, ActionWrapper)):
             return True
         return not all(_forwards(type(layer).step) for layer in wrappers + [self.core] * self.subclassed)
 
@@ -180,8 +183,8 @@ class ExploringGate(Gate):
             result = self._judged(given)
         else:
             with ExitStack() as stack:
-                for layer, patch in referee.patches:
-                    stack.enter_context(Assigned(layer, {"step": patch}))
+                for layer, name, patch in referee.patches:
+                    stack.enter_context(Assigned(layer, {name: patch}))
                 if referee.top is not self.env:
                     stack.enter_context(Assigned(referee.top, {"step": self._judged}))
                 result = self._judged(given) if referee.top is self.env else self.env.step(given)
@@ -222,6 +225,15 @@ class ExploringGate(Gate):
         going = [outcome.state for outcome in safe if not outcome.ends and not outcome.goal]
         if going and all(outcome.state != self.state for outcome in safe):
             self.state, self._key = going[0], None
+
+
+def _casts(wrapper: Any) -> bool:
+    """Whether an action wrapper plainly gives each action back, at most in another type."""
+    function = getattr(wrapper, "func", wrapper.action) if is_third_party(type(wrapper)) else wrapper.action
+    if function is int or type(wrapper).__name__ == "StickyAction":  # one that sticks has been found already
+        return True
+    listing = dis.get_instructions(function) if hasattr(function, "__code__") else None
+    return listing is not None and all(i.opname.startswith(_PLUMBING) or i.argval in _CASTS for i in listing)
 
 
 def _forwards(step: Any) -> bool:

@@ -1,6 +1,6 @@
 """The wrappers between a shield and the environment that its model describes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from inspect import ismethod
 from typing import Any
@@ -23,6 +23,9 @@ _CHANGE_ACTIONS: dict[str, Callable[[Any], object]] = {
     "StochasticActionWrapper": lambda wrapper: wrapper.prob < 1,
     "MoveActionWrapper": lambda wrapper: True,
 }
+REMEMBER_OBSERVATIONS = "NormalizeObservation", "FrameStackObservation", "DelayObservation", "TimeAwareObservation"
+REMEMBER_REWARDS = "NormalizeReward", "ActionBonus", "PositionBonus"
+"""The libraries' wrappers that change nothing but observations, or rewards, and have a state of their own."""
 _ONE_STEP = Wrapper, ActionWrapper, ObservationWrapper, RewardWrapper, TimeLimit
 _BYSTANDERS = frozenset({"OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics", "Monitor", "RecordVideo"})
 _BYSTANDERS |= {"HumanRendering", "RenderCollection"}
@@ -67,12 +70,17 @@ def repeats(layer: Any) -> bool:
     return has_own_step(layer) or not any(type(layer).step is kind.step for kind in _ONE_STEP)
 
 
-def acting_layers(env: Any) -> list[Any]:
-    """The layers on which a step depends, outermost first: all but those that keep statistics, pictures or the time."""
+def acting_layers(env: Any, unheeded: Collection[str] = ()) -> list[Any]:
+    """The layers on which a step depends, outermost first: all but those that keep statistics, pictures or the time.
+
+    Those of the libraries' wrappers that are `unheeded` are left out too, unless a wrapper outside may heed them.
+    """
     found: list[Any] = []
     for layer in layers(env):
         timed = type(layer) is TimeLimit and not any(map(repeats, found))
-        if has_own_step(layer) or not (timed or (type(layer).__name__ in _BYSTANDERS and is_third_party(type(layer)))):
+        deaf = all(type(outer).step is ActionWrapper.step and not has_own_step(outer) for outer in found)
+        idle = type(layer).__name__ in _BYSTANDERS or (deaf and type(layer).__name__ in unheeded)
+        if has_own_step(layer) or not (timed or (idle and is_third_party(type(layer)))):
             found.append(layer)
     return [*found, env.unwrapped]
 

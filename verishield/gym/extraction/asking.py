@@ -78,6 +78,8 @@ def judge_of(core: Any, options: Mapping[str, Any]) -> Judge:
 def _label(core: Any, name: str, given: Any, held: list[object]) -> When:
     if judges_steps(given) or not _is_tabular(core):
         return condition(f"the label {name}", given) or When(Text("false"), "false")
+    if takes_steps(source_of(core), given):
+        raise InputError(f"the label {name}: give a function of a state, or vs.when(function)")
     test = _of_states(core, name, given)
     held.append(given)
     return When(partial(_of_step, test), str(describe(given)))
@@ -108,4 +110,6 @@ class _Chosen:
 
 
 def _asks(test: Callable[..., object], of_steps: bool, core: Any, before: Any, action: Any, reward: Any) -> object:
-    return test(int(before), int(action), int(core.s), reward) if of_steps else test(int(core.s))
+    if not of_steps:
+        return test(int(core.s))
+    return before is not None and test(int(before), int(action), int(core.s), reward)

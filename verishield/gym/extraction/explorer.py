@@ -18,6 +18,7 @@ from verishield.gym.extraction.simulator import ENDS, FailedError, Simulator, St
 from verishield.gym.extraction.tree import Found, add
 from verishield.gym.extraction.values import MattersError
 from verishield.gym.spaces import Actions
+from verishield.gym.stack import REMEMBER_OBSERVATIONS, REMEMBER_REWARDS
 from verishield.resources import progress
 from verishield.resources.limits import Limits
 
@@ -83,6 +84,9 @@ class Explorer:
         """End an attempt."""
         self.simulator.require_untouched()
         self.unpaid |= self.simulator.unpaid or bool(self.session.plan.paying)
+        passed = self.simulator.box.referee.passed
+        self.unpaid |= not passed.isdisjoint(REMEMBER_REWARDS)
+        self.shown = self.shown if passed.isdisjoint(REMEMBER_OBSERVATIONS) else None
         self.has_sets |= self.simulator.reader.has_sets
         self.digest = attempt.constants()
 

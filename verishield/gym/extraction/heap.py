@@ -31,6 +31,7 @@ from gymnasium import Space
 from verishield.gym.extraction.generators import StandIn
 from verishield.gym.extraction.loops import Attempts
 from verishield.gym.extraction.values import ABSTRACT
+from verishield.gym.stack import Patch
 
 
 class Kind(Enum):
@@ -76,7 +77,7 @@ _KINDS: list[tuple[Any, Kind]] = [
     (set, Kind.SET),
     (np.ndarray, Kind.ARRAY),
     ((FunctionType, MethodType, BuiltinFunctionType, partial, type(lru_cache(abs))), Kind.CALLABLE),
-    (type(np.random.default_rng), Kind.CALLABLE),
+    ((type(np.random.default_rng), Patch), Kind.CALLABLE),
     ((SimpleNamespace, CellType), Kind.OBJECT),
 ]
 

@@ -16,6 +16,7 @@ from verishield.gym.extraction.plan import CLOCK, STATE, Plan, field_of, first_l
 from verishield.gym.extraction.scope import Scope
 from verishield.gym.extraction.signals import InexactError
 from verishield.gym.extraction.values import ABSTRACT, NUMBER, NUMBERS, TRUTH, MattersError, Opaque, real
+from verishield.gym.stack import Patch
 from verishield.overrides import override
 from verishield.resources.memo import Memo
 
@@ -124,6 +125,7 @@ class Walker:
         return _OBJECT, type(value).__qualname__, *[(name, self.key(own[name])) for name in sorted(own)]
 
     def _callable(self, value: Any) -> Hashable:
+        value = value.method if type(value) is Patch else value
         name = getattr(value, "__name__", "")
         if kind_of(type(getattr(value, "__self__", None))) is Kind.GENERATOR or hasattr(value, "stands_for"):
             return _FIXED, name

@@ -4,6 +4,7 @@ What is shared with the rest of the process answers other threads as it always d
 """
 
 import builtins
+import math
 import os
 import pickle
 import random
@@ -26,7 +27,7 @@ from verishield.gym.extraction.draws import Draw, Laws
 from verishield.gym.extraction.heap import ABSENT, Kind, kind_of
 from verishield.gym.extraction.signals import LEARN, InexactError
 from verishield.gym.extraction.tree import Tree
-from verishield.gym.extraction.values import ABSTRACT, LOG, MARK, Opaque, combine, within
+from verishield.gym.extraction.values import ABSTRACT, LOG, MARK, MATHS, Opaque, combine, within
 from verishield.overrides import override
 
 _CLOCKS = [f"{name}{unit}" for name in ("time", "perf_counter", "monotonic", "process_time") for unit in ("", "_ns")]
@@ -90,7 +91,7 @@ def shadow(undo: ExitStack, scope: dict[str, Any]) -> None:
         def call(*arguments: Any, **keywords: Any) -> Any:
             if len(arguments) != 1 or type(value := arguments[0]) not in ABSTRACT:
                 return real(*arguments, **keywords)
-            if real in (int, float):
+            if real in (int, float) or real.__name__ in MATHS:
                 return combine(real, value)
             if type(value) is not Opaque or keywords or (value.kind is LOG and real in (sum, min, max)):
                 return real(value, **keywords)
@@ -109,6 +110,8 @@ def shadow(undo: ExitStack, scope: dict[str, Any]) -> None:
     for name, value in list(scope.items()):
         if isinstance(value, ModuleType) and value.__name__ == "numpy":
             assign(undo, scope, name, _proxy(value, **arrays))
+        elif value is math:
+            assign(undo, scope, name, _proxy(math, **{name: converting(getattr(math, name)) for name in MATHS}))
 
 
 class Randomness:

@@ -20,7 +20,7 @@ class Live:
     """One environment under one plan, just after a reset. LookupError says that the plan is for another."""
 
     def __init__(self, env: Any, judge: Judge, plan: Plan) -> None:
-        self.plan, self._judge, self.scope = plan, judge, Scope(env, judge.functions, plan)
+        self.plan, self._judge, self.scope = plan, judge, Scope(env, judge.acting(env), judge.functions, plan)
         self.reader, self._names = Reader(self.scope, explored=False), Memo[Hashable, Hashable]()
         labels = self.scope.labels(plan.constants)
         self._adopt({label: Constant(self.scope.slot(label), self.scope.pinned) for label in labels})

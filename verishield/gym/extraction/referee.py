@@ -3,7 +3,9 @@
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import pairwise
+from inspect import ismethod
+from itertools import pairwise, product
+from math import nan
 from typing import Any
 
 import numpy as np
@@ -11,10 +13,10 @@ import numpy as np
 from verishield.errors import InputError
 from verishield.formats.hazards import either
 from verishield.gym.extraction.heap import ATOMS
-from verishield.gym.extraction.judge import Step, When, holds_within
+from verishield.gym.extraction.judge import Step, Text, When, holds_within
 from verishield.gym.extraction.keys import Walker, brief
 from verishield.gym.extraction.values import real
-from verishield.gym.stack import Patch, acting_layers, repeats
+from verishield.gym.stack import REMEMBER_OBSERVATIONS, REMEMBER_REWARDS, Patch, acting_layers, layers, repeats
 from verishield.model.assembly import GOAL, TERMINAL, UNSAFE
 
 BaseTest = Callable[[Any, Any, Any, Any], object]
@@ -55,6 +57,14 @@ class Judge:
         """The user's code."""
         return [*(given.test for given in self.conditions), self.state, *self.held]
 
+    def acting(self, env: Any) -> list[Any]:
+        """The layers on which a step and its verdict can depend."""
+        tests = [given.test for given in self.conditions]
+        if self.state is not None or not all(isinstance(test, Text) for test in tests):
+            return acting_layers(env)
+        paid = any("reward" in str(given) for given in self.conditions)
+        return acting_layers(env, REMEMBER_OBSERVATIONS + REMEMBER_REWARDS * (not paid))
+
     def words(self, mark: int, flagged: bool = False) -> str | None:
         """What has a mark. `flagged` says that some `info` has the key "unsafe"."""
         given = self.unsafe if mark == UNSAFE else self.goal
@@ -70,15 +80,21 @@ class Referee:
     """
 
     def __init__(self, env: Any, judge: Judge) -> None:
-        acting = acting_layers(env)
+        acting = judge.acting(env)
         self.env, self.core, self.top, self.judge = env, env.unwrapped, acting[0], judge
+        self.passed = {type(layer).__name__ for layer in layers(env) if layer not in acting}
+        """The classes of the wrappers that are left out."""
         self.flagged = False
         """Whether some `info` has had the key "unsafe"."""
         self._tests = [(mark, given.test) for mark, given in ((UNSAFE, judge.unsafe), (GOAL, judge.goal)) if given]
         self._counts_flags, self._marks, self._inner = not judge.only_unsafe, 0, dict[int, Any]()
         beneath = [inner for outer, inner in pairwise(acting) if repeats(outer)]
         watched = beneath + [self.core] * (len(acting) > 1 and self.core not in beneath)
-        self.patches = [(layer, Patch(partial(self._watched, layer), layer, "step")) for layer in watched]
+        patches = [(layer, Patch(partial(self._watched, layer), layer, "step")) for layer in watched]
+        self.patches = [(layer, "step", patch) for layer, patch in patches]
+        for outer, (_, patch) in product(acting, patches):  # a wrapper may keep the method itself
+            self.patches += [(outer, n, patch) for n, x in vars(outer).items() if ismethod(x) and x == patch.method]
+        self._afterwards = [test for mark, _, test in judge.own if mark == UNSAFE] * bool(watched)
         self._take = self.top.step if watched or not judge.own else partial(self._watched, self.core, self.core.step)
         self.has_extras = bool(judge.labels) or judge.state is not None
         self._walker, self._steps = Walker({}), [(layer, layer.step) for layer in acting]
@@ -92,12 +108,16 @@ class Referee:
         self._marks = 0
         if self._inner:
             self._inner.clear()
+        before = self.core.s if self.judge.held else None
         observation, reward, terminated, _, info = result = self._take(action)
         marks, terminated = self._marks, bool(terminated)
+        for test in self._afterwards:  # a wrapper may move the agent, or go round the patch
+            seen = id(self.core) in self._inner
+            marks |= UNSAFE if test(self.core, None if seen else before, action, nan if seen else reward) else 0
         if self._tests:
             step = _new(Step, (self.core, observation, action, reward, terminated, info))
-            for mark, test in self._tests:
-                marks |= mark if test(step) else 0
+            for mark, holds in self._tests:
+                marks |= mark if holds(step) else 0
         if "unsafe" in info:
             marks |= self._flag(info)
         return result, marks | TERMINAL if terminated else marks

@@ -5,6 +5,7 @@ import logging
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
+from functools import partial
 from threading import RLock, get_ident
 from typing import Any
 
@@ -16,7 +17,7 @@ from verishield.gym.extraction.referee import Judge, Referee
 from verishield.gym.extraction.scope import Holder, Scope
 from verishield.gym.extraction.tree import Tree
 from verishield.gym.extraction.values import Drawn, Opaque
-from verishield.gym.stack import acting_layers, layers
+from verishield.gym.stack import layers
 from verishield.overrides import override
 
 _ONE_AT_A_TIME = RLock()
@@ -24,6 +25,10 @@ _ONE_AT_A_TIME = RLock()
 
 class SurveyAgainError(Exception):
     """The environment must be put back and surveyed again, under a plan that has grown."""
+
+
+def _hand_on(layer: Any, method: str, *arguments: Any, **keywords: Any) -> Any:
+    return getattr(layer, method)(*arguments, **keywords)
 
 
 class _Silence(io.StringIO):
@@ -57,7 +62,7 @@ class Sandbox:
 
     def __init__(self, env: Any, judge: Judge, plan: Plan, tree: Tree, randomness: Randomness, finds: bool) -> None:
         self.env, self.plan, self.tree, self.randomness = env, plan, tree, randomness
-        self.scope, self._judge = Scope(env, judge.functions, plan, finds), judge
+        self.scope, self._judge = Scope(env, judge.acting(env), judge.functions, plan, finds), judge
         self.wholes = [holder for holder in self.scope.holders.values() if holder.names is None]
         self.holder_of = {id(holder.owner): holder for holder in self.wholes}
         self.on_read: Callable[[Any, str], Any] | None = None
@@ -80,8 +85,8 @@ class Sandbox:
             self._withhold()
             self._pass_over()
             self.referee = Referee(self.env, self._judge)
-            for layer, patch in self.referee.patches:
-                vars(layer)["step"] = patch
+            for layer, name, patch in self.referee.patches:
+                vars(layer)[name] = patch
             self.generators = {id(value) for value in root.special}
             yield self
 
@@ -140,11 +145,11 @@ class Sandbox:
 
     def _pass_over(self) -> None:
         """The wrappers that only keep statistics or time are left out."""
-        acting = acting_layers(self.env)
+        acting = self._judge.acting(self.env)
         for layer in reversed(layers(self.env)):
             if layer not in acting:
                 inner = layer.env
-                vars(layer).update(step=lambda action, inner=inner: inner.step(action), reset=inner.reset)
+                vars(layer).update(step=partial(_hand_on, inner, "step"), reset=partial(_hand_on, inner, "reset"))
 
     def hide(self, kind: type, name: str, always: bool = False) -> bool:
         """Have the objects of a class tell when they lack an attribute that is read, if they can."""

@@ -14,7 +14,7 @@ import gymnasium
 from verishield.gym.extraction.bytecode import flow_of
 from verishield.gym.extraction.heap import ABSENT, Kind, Snapshot, attributes, kind_of, slots_of
 from verishield.gym.extraction.plan import Plan
-from verishield.gym.stack import acting_layers, layers
+from verishield.gym.stack import layers
 
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("purelib", "platlib")})
 _KNOWN = "numpy", "scipy", "verishield", "typing_extensions"
@@ -70,9 +70,9 @@ class Slot(NamedTuple):
 
 
 class Scope:
-    """A survey of one environment, and of the `functions` that judge it. With `finds`, helpers join the plan."""
+    """A survey of the `acting` layers of an environment, and of its judges. With `finds`, helpers join the plan."""
 
-    def __init__(self, env: Any, functions: Iterable[Any], plan: Plan, finds: bool = False) -> None:
+    def __init__(self, env: Any, acting: list[Any], functions: Iterable[Any], plan: Plan, finds: bool = False) -> None:
         self.plan, self.core, self._finds = plan, env.unwrapped, finds
         self.holders: dict[str, Holder] = {}
         self.pinned: dict[int, str] = {id(layer): "a wrapper" for layer in layers(env)}
@@ -92,7 +92,6 @@ class Scope:
         self._made: set[type] = set()
         """The classes that the code may call."""
         self._members: dict[type, Mapping[str, Any]] = {}
-        acting = acting_layers(env)
         self._packages = {base.__module__.partition(".")[0] for layer in acting for base in type(layer).__mro__}
         for layer in reversed(acting):
             self._hold("env" if layer is self.core else type(layer).__name__, layer, 0)

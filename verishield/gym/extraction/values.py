@@ -24,7 +24,8 @@ from verishield.overrides import override
 NUMBER, NUMBERS, LOG, TRUTH = "number", "numbers", "log", "truth"
 """What an `Opaque` stands for. Nothing can be taken out of a log, since that might be None, or part of the state."""
 
-SHADOWED = frozenset({"int", "float", "len", "sum", "min", "max", "list", "tuple", "array", "asarray"})
+MATHS = "sqrt", "exp", "log", "tanh"
+SHADOWED = frozenset({*MATHS, "int", "float", "len", "sum", "min", "max", "list", "tuple", "array", "asarray"})
 """Calls that must have a real value, unless their names are given other meanings in the caller's module."""
 MARK = "__verishield_shadowed__"
 REALS = frozenset({int, float, bool, Fraction, np.bool_, *(np.dtype(code).type for code in np.typecodes["All"][1:14])})
@@ -165,10 +166,14 @@ def opaque(function: Callable[..., Any], operands: Sequence[Any]) -> Any:
     ours = [operand for operand in operands if type(operand) in ABSTRACT]
     kinds = [each.kind for each in ours if type(each) is Opaque]
     plain = all(type(each) in REALS or type(each) in ABSTRACT or _is_numeric(each) for each in operands)
-    if not plain or LOG in kinds or (function in _DIVISIONS and operands[-1] is ours[-1] and _is_guarded()):
+    if not plain or LOG in kinds or (_can_fail(function, operands) and _is_guarded()):
         return function(*map(real, operands))
     logical = TRUTH in kinds and function in (operator.and_, operator.or_, operator.xor)
     return Opaque.of(ours, TRUTH if logical or function in COMPARISONS else NUMBER)
+
+
+def _can_fail(function: Any, operands: Sequence[Any]) -> bool:
+    return type(operands[-1]) in ABSTRACT and (function in _DIVISIONS or function.__name__ in MATHS)
 
 
 def _is_numeric(value: object) -> bool:
@@ -337,7 +342,7 @@ class Count(Abstract):
             columns = [x.values if type(x) is Count else [x] * len(self.values) for x in operands]
             try:
                 known = Count(self.tree, self.sources, list(map(function, *columns)))
-            except ArithmeticError:  # it may be for a count that this run has ruled out
+            except (ArithmeticError, ValueError):  # it may be for a count that this run has ruled out
                 return function(*map(real, operands))
             self._derived[key] = known
         return known
