@@ -1,5 +1,7 @@
 from verishield.api.auditing import audit as audit
 from verishield.api.comparison import compare as compare
+from verishield.api.curves import Curves as Curves
+from verishield.api.curves import learning_curves as learning_curves
 from verishield.api.learning import learn as learn
 from verishield.api.learning import study_log as study_log
 from verishield.api.loading import load as load

@@ -104,11 +104,9 @@ def study_log(
     limits: Limits | None = None,
 ) -> Study:
     """As `learn`, but the result also has the counts, and says where more data would help most."""
-    error, limits = probability("delta", delta), limits or Limits()
+    error, limits = _checked_delta(delta), limits or Limits()
     named = {"unsafe": unsafe, "goal": goal, "terminal": terminal, "initial": initial}
     roles = Roles(**{role: settled(role, given) for role, given in named.items()})
-    if not _LEAST_DELTA <= error < 1:
-        raise InputError(f"delta must be at least 1e-30 and less than 1, not {delta}")
     if tried_only and support is not None:
         raise InputError("a support says which actions there are, so tried_only does not apply")
     if only_unsafe and unsafe is None and not isinstance(support, MDP):
@@ -135,6 +133,12 @@ def study_log(
     return Study(
         replace(mdp, specification=specification), counted, tuple(found.states) if found.column == "episode" else ()
     )
+
+
+def _checked_delta(delta: object) -> Fraction:
+    if not _LEAST_DELTA <= (error := probability("delta", delta)) < 1:
+        raise InputError(f"delta must be at least 1e-30 and less than 1, not {delta}")
+    return error
 
 
 def _with_other_starts(mdp: MDP, logged: Starts) -> MDP:
@@ -189,7 +193,16 @@ def learn(log: Any, delta: object = DELTA, **options: Any) -> MDP:
 
     A successor that was never seen, and an action that was never tried, count as unsafe; with `tried_only` such an
     action is left out. With a `support`, which is a model or a table of transitions, only its transitions can occur.
+
+    `log` can also be an environment, from whose snapshots `steps` steps (100,000) are then sampled with `seed`, mostly
+    where they lower the bound on the risk within `horizon` steps (100). It takes `unsafe`, `goal`, `state`,
+    `only_unsafe`, `limits` and `time_limit` as `from_env` does.
     """
+    if hasattr(log, "unwrapped"):
+        from verishield.api.sampling import sampled_model
+
+        warn_of(mdp := sampled_model(log, study_log, _checked_delta(delta), **options))
+        return mdp
     study = study_log(log, delta, **options)
     warn_of(study.mdp)
     if study.inferred_starts:

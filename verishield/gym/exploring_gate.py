@@ -14,7 +14,7 @@ from verishield.gym.gate import Gate, Report, Transition
 from verishield.gym.lava import Layout
 from verishield.gym.spaces import Actions
 from verishield.gym.stack import acting_layers, is_third_party, layers
-from verishield.gym.worlds import Assigned
+from verishield.gym.worlds import Assigned, World
 from verishield.model.assembly import UNSAFE
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
@@ -57,17 +57,25 @@ class Gates:
             self._atlas = Atlas(self.options, self.model, self._has_shield and not self.has_model)
         return self._atlas
 
+    def letting(self, lenient: bool) -> "Gates":
+        """The same, with the same atlas, for gates that are lenient or not."""
+        twin = object.__new__(Gates)
+        vars(twin).update(vars(self), lenient=lenient, _atlas=self.atlas)
+        return twin
+
     def gate(self, env: Any, modelled: type | None) -> Gate:
         """That of one environment."""
         if modelled is not None or self.options.get("decode") is not None or self._is_pomdp:
             return Gate(env, self.lenient, modelled)
         return ExploringGate(env, self)
 
-    def must_explore(self) -> bool:
+    def must_explore(self, world: World) -> bool:
         """Whether what was given can only be about real steps."""
         given = [self.options.get("unsafe"), self.options.get("goal"), *dict(self.options.get("labels") or {}).values()]
         if self.model is not None:
             return True
+        if given[0] is not None and world.covers(given[0]) and not self.options.get("only_unsafe"):
+            given[0] = None
         if all(each is None or callable(each) for each in given):
             return False
         from verishield.gym.extraction.judge import judges_steps
@@ -103,8 +111,10 @@ class ExploringGate(Gate):
             return
         free = not gates.has_model and all(gates.options.get(name) is None for name in _OF_A_TABLE)
         narrow = isinstance(world, Layout) and len(Actions.of(self.env.action_space).names) != world.actions
-        needed = gates.must_explore() or (free and (world.unread or self.standing or narrow))
-        if not needed and not (free and gates.options.get("state") is None and not self._declined and self._is_suspect()):
+        needed = gates.must_explore(world) or (free and (world.unread or self.standing or narrow))
+        if not needed and not (
+            free and gates.options.get("state") is None and not self._declined and self._is_suspect()
+        ):
             return
         try:
             found = find()

@@ -60,6 +60,10 @@ def world_of(core: Any, just_reset: bool = False) -> World:
     """A snapshot of what can be read of a base environment."""
     if isinstance(core, ModelEnv | ModelVectorEnv | POMDPEnv):
         return ModelWorld(core)
+    if minigrid_class(core, "DynamicObstaclesEnv"):
+        from verishield.gym.obstacles import Obstacles
+
+        return Obstacles(core, just_reset)
     if minigrid_class(core):
         return Layout(core, just_reset)
     return Table(core) if has_table(core) else World(no_table(core))

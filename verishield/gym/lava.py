@@ -11,8 +11,8 @@ from verishield.gym.worlds import Outcome, World
 from verishield.model.mdp import MDP
 from verishield.overrides import override
 
-_AHEAD = (1, 0), (0, 1), (-1, 0), (0, -1)
-_LEFT, _RIGHT, _FORWARD, _ACTIONS = 0, 1, 2, 7
+AHEAD = (1, 0), (0, 1), (-1, 0), (0, -1)
+LEFT, _RIGHT, FORWARD, _ACTIONS = 0, 1, 2, 7
 _FIXED = {None, "floor", "wall", "lava", "goal"}
 
 Pose = tuple[int, int, int]
@@ -29,7 +29,7 @@ class Layout(World):
     Until a reset has `drawn` a layout, one empty cell stands for it.
     """
 
-    hazards = "lava"
+    hazards: str | None = "lava"
     goal, shows_state, actions = "goal", True, _ACTIONS
     attributes = frozenset({"agent_pos", "agent_dir", "grid", "width", "height", "carrying"})
 
@@ -59,9 +59,9 @@ class Layout(World):
     def minigrid(self, state: Pose) -> dict[int, dict[Pose, int]]:
         """The successor of each action. Besides turning and going forward, an action does nothing here."""
         x, y, facing = state
-        ahead = x + _AHEAD[facing][0], y + _AHEAD[facing][1], facing
-        moves = {_LEFT: (x, y, (facing - 1) % 4), _RIGHT: (x, y, (facing + 1) % 4)}
-        moves[_FORWARD] = state if self._cell(ahead) == "wall" else ahead
+        ahead = x + AHEAD[facing][0], y + AHEAD[facing][1], facing
+        moves = {LEFT: (x, y, (facing - 1) % 4), _RIGHT: (x, y, (facing + 1) % 4)}
+        moves[FORWARD] = state if self._cell(ahead) == "wall" else ahead
         return {action: {moves.get(action, state): 1} for action in range(_ACTIONS)}
 
     def lava(self, state: Pose) -> bool:
@@ -101,7 +101,7 @@ class Layout(World):
     @override
     def governs(self, core: Any, state: Pose, action: int) -> bool:
         x, y, facing = state
-        cells = (x, y), (x + _AHEAD[facing][0], y + _AHEAD[facing][1])
+        cells = (x, y), (x + AHEAD[facing][0], y + AHEAD[facing][1])
         return all(getattr(core.grid.get(*cell), "type", None) == self._cell((*cell, facing)) for cell in cells)
 
     @override

@@ -68,6 +68,10 @@ class World:
         world.hazards = None if selections else self.hazards
         return world
 
+    def covers(self, unsafe: Any) -> bool:
+        """Whether a condition on real steps is known to hold of none but this world's own hazards."""
+        return False
+
     def rereading(self, model: MDP) -> Self:
         """With what the words for a model's hazards and goal mean under this world's own labels and constants."""
         return self

@@ -2,7 +2,8 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import gymnasium
 from gymnasium.utils import RecordConstructorArgs
@@ -63,8 +64,22 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         gymnasium.Wrapper.__init__(self, env)
         self.rules = Rules(penalty, replacement, beta, on_mismatch, Extras.of(observe_budget, observe_memory), enforce)
         self._source = ShieldSource(Recipe(shield, model, options), env.action_space, state, actions)
-        gates = self._source.recipe.gates(self.rules.lenient, state=state, actions=actions)
-        self._gate = gate = gates.gate(env, modelled)
+        self._gates = self._source.recipe.gates(self.rules.lenient, state=state, actions=actions)
+        self._attach(state, modelled)
+
+    def around(self, env: gymnasium.Env[Any, Any], enforce: bool = True) -> Self:
+        """A wrapper with the same options for another copy of the environment. Nothing is explored or solved twice."""
+        twin = object.__new__(type(self))
+        RecordConstructorArgs.__init__(twin, _disable_deepcopy=True, **self._saved_kwargs | {"enforce": enforce})
+        gymnasium.Wrapper.__init__(twin, env)
+        twin.rules, twin._source = replace(self.rules, enforce=enforce), self._source
+        twin._gates = self._gates.letting(twin.rules.lenient)
+        twin._attach(self._read, self._gate.modelled)
+        return twin
+
+    def _attach(self, state: Reader | None, modelled: type | None) -> None:
+        env, penalty, replacement = self.env, self.rules.penalty, self.rules.replacement
+        self._gate = gate = self._gates.gate(env, modelled)
         self._joint = joint if (joint := Actions.of(env.action_space)).are_joint else None
         self._read, self._penalty, self._observer, self._world = state, penalty, Observer(), gate.world
         self._enforcer = enforcer = Enforcer(self._source.tie(gate.world), self.rules)

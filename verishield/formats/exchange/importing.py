@@ -182,11 +182,7 @@ def _cut_off(model: Explicit, stopped: Mask) -> Explicit:
     loops = branch_start[choice_start[:-1][stopped]]
     target[loops], weight[loops] = np.flatnonzero(stopped), len(model.weights)
 
-    def cut(source: Callable[[], Floats | Mask]) -> Floats:
-        values = source()[kept].astype(float)
-        values[loops] = 0
-        return values
-
+    cut = partial(_kept, kept, loops)
     steps, upper = model.goal_steps, None if model.upper is None else model.upper[kept]
     if upper is not None:
         upper[loops] = len(model.weights)
@@ -225,3 +221,9 @@ def _numbers(mdp: MDP, names: Sequence[Hashable]) -> Ints:
         return np.minimum(np.arange(mdp.states), len(names))
     index = {name: number for number, name in enumerate(names)}
     return np.array([index.get(name, len(names)) for name in states.names])
+
+
+def _kept(kept: Mask, loops: Ints, source: Callable[[], Floats | Mask]) -> Floats:
+    values = source()[kept].astype(float)
+    values[loops] = 0
+    return values

@@ -34,6 +34,7 @@ Point = tuple[Any, Any]
 Cdf = Callable[[Fraction], Fraction]
 
 _SWAPPED = {operator.lt: operator.gt, operator.le: operator.ge, operator.gt: operator.lt, operator.ge: operator.le}
+_WHOLE = int, np.integer
 _FLOOR = None
 _MOST_SPLITS = 100_000
 
@@ -65,11 +66,14 @@ class _Split(NamedTuple):
 class Cell:
     """An interval in which a draw with this distribution function is known to be."""
 
-    __slots__ = "cdf", "high", "low", "splits"
+    __slots__ = "bounded", "cdf", "high", "low", "splits", "values"
 
     def __init__(self, cdf: Cdf, low: Point, high: Point) -> None:
         self.cdf, self.low, self.high = cdf, low, high
+        self.bounded = float not in (type(low[0]), type(high[0]))
         self.splits: dict[Hashable, _Split] = {}
+        self.values: dict[Shape, Any] = {}
+        """Those of the functions that are known to be constant on it."""
 
     def cut(self, points: Sequence[Point], answer: Callable[[Fraction], Any]) -> _Split:
         """Its parts between these points, each with the `answer` for a point within it."""
@@ -101,7 +105,8 @@ class Shape:
 
     def then(self, step: tuple[Any, Any] | None, cast: type, inverse: bool = False) -> "Shape":
         """This, followed by rounding down, or by a scale and a shift. The scale may be given as its `inverse`."""
-        if (shape := self._next.get(key := (step, step and tuple(map(type, step)), cast, inverse))) is None:
+        key: Any = step, step and (type(step[0]), type(step[1])), cast, inverse
+        if (shape := self._next.get(key)) is None:
             last = step and (point(step[0]), point(step[1]))
             last = last and ((1 / last[0][0], 1 / last[0][1]) if inverse else last[0], last[1])
             shape = self._next[key] = Shape((*self.steps, last), cast)
@@ -145,7 +150,7 @@ class Draw(Abstract):
     @property
     def is_finite(self) -> bool:
         """Whether it has finitely many values."""
-        return self.shape.whole and math.inf not in (-self.box[0].low[0], self.box[0].high[0])
+        return self.shape.whole and self.box[0].bounded
 
     def floor(self) -> "Draw":
         """Rounded down."""
@@ -153,7 +158,9 @@ class Draw(Abstract):
 
     def affine(self, scale: Any, shift: Any, inverse: bool = False) -> "Draw":
         """Times `scale`, plus `shift`."""
-        whole = self.shape.cast is int and isinstance(scale, int | np.integer) and isinstance(shift, int | np.integer)
+        whole = self.shape.cast is int and isinstance(scale, _WHOLE) and isinstance(shift, _WHOLE)
+        if scale == 1 and not shift and whole == (self.shape.cast is int):
+            return self
         return Draw(self.tree, self.box, self.shape.then((scale, shift), int if whole else float, inverse))
 
     def compared(self, function: Callable[[Any, Any], Any], other: Any) -> Any:
@@ -193,15 +200,19 @@ class Draw(Abstract):
 
     @override
     def real(self) -> Any:
+        shape, cell = self.shape, self.box[0]
+        if (value := cell.values.get(shape)) is not None:
+            return value
         if not self.is_finite:
             self.matters()
-        shape, cell = self.shape, self.box[0]
         if (split := cell.splits.get(shape)) is None:
             inner = Shape(shape.steps[: len(shape.steps) - shape.steps[::-1].index(_FLOOR)])
             least, most = sorted([inner.of(cell.low[0]), inner.of(cell.high[0])])
             self.tree.require_few(most - least)
             edges = [inner.edge(point(value), False) for value in range(least, most + 1)]
             split = self._keep(shape, cell.cut(edges, lambda x: shape.cast(shape.of(x))))
+            for part, value in zip(split.cells, split.answers, strict=True):
+                part.values[shape] = value
         return self._take(split)
 
     @override
@@ -210,9 +221,10 @@ class Draw(Abstract):
         other: Any = operands[first] if len(operands) == 2 else None
         if function in COMPARISONS and (type(other) in REALS or (type(other) is np.ndarray and other.dtype != object)):
             return self.compared(function if first else _SWAPPED.get(function, function), other)
-        if finite := [operand for operand in operands if type(operand) is Draw and operand.is_finite]:
-            operands = [operand.real() if operand is finite[0] else operand for operand in operands]
-            return combine(function, *operands) if ABSTRACT.intersection(map(type, operands)) else function(*operands)
+        if self.is_finite or (type(other) is Draw and other.is_finite):
+            finite = self if self.is_finite else other
+            operands = [finite.real() if operand is finite else operand for operand in operands]
+            return combine(function, *operands) if type(other) is Draw and other is not self else function(*operands)
         if len(operands) == 1 and (result := self._alone(function)) is not None:
             return result
         if function in (np.minimum, np.maximum) and type(other) in REALS:
@@ -298,6 +310,7 @@ class Laws:
         """One from `low` on. `cdf` gives the probability below a point, and that above it."""
         if (cell := self._cells.get(key := (what, parameters))) is None:
 
+            @lru_cache(1 << 12)
             def below(at: Fraction) -> Fraction:
                 under, over = cdf(float(at), *parameters) if at > low else (0.0, 1.0)
                 return Fraction(float(under)) if under < over else 1 - Fraction(float(over))

@@ -1,8 +1,9 @@
 """The search over an environment's states. It goes depth first, and so meets an endless attribute soon."""
 
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from functools import partial
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,7 @@ class Explorer:
 
     def __init__(self, judge: Judge, actions: Actions, needs_unsafe: bool, limits: Limits, most_values: int) -> None:
         self.judge, self.actions, self.limits, self._most_values = judge, actions, limits, most_values
+        self.arguments = judge, actions, needs_unsafe, limits, most_values
         self.session = Session(judge, actions, needs_unsafe, self.forget)
         self.session.suspect = lambda: f" ({words})" if self._growth and (words := self._growth.suspects()) else ""
         self.simulator: Simulator
@@ -57,28 +59,29 @@ class Explorer:
         """Drop all that has been found."""
         self.transitions, self.digest = Transitions(), ""
         """What has been found, and the digest of the constants under which it was."""
+        self._covered: set[str] = set()
         self.places: dict[Hashable, int] = {}
         self.state_of: list[int] = []
         """The number of each place's name."""
-        self.unpaid = self.has_sets = self.merges = False
-        """Whether rewards are left out; whether a state has a set; and whether `state=` merges snapshots."""
+        self.unpaid = self.has_sets = self.merges = self.flagged = False
+        """Whether rewards are left out, a state has a set, `state=` merges snapshots, and `info` has "unsafe"."""
         self.shown: dict[Hashable, int] | None = {}
         """The state of each observation, while that is known to be one."""
         self.info_keys: set[str] = set()
         self._keys, self._status, self._first = list[Any](), bytearray(), dict[int, int]()
-        self._waiting, self.stack, self._spare = dict[int, State](), list[int](), deque[int]()
+        self.waiting, self.stack, self._spare = dict[int, Any](), list[int](), deque[int]()
         self._growth: Growth | None = None
         self._counted = self._base_runs = self._test_runs = 0
 
     def enter(self, attempt: Attempt) -> None:
         """Begin an attempt. What was found before stays, if the constants are the same."""
-        if self.digest != attempt.constants():
+        if self.digest != attempt.constants(self._covered):
             self.forget()
         self.simulator, self.digest = attempt.simulator, ""
-        for place in self._waiting:
+        for place in self.waiting:
             self._status[place] = _NEW
         self._first = {state: place for state, place in self._first.items() if state in self.transitions.spans}
-        self._waiting, self.stack, self._spare = {}, [], deque()
+        self.waiting, self.stack, self._spare = {}, [], deque()
 
     def leave(self, attempt: Attempt) -> None:
         """End an attempt."""
@@ -87,8 +90,9 @@ class Explorer:
         passed = self.simulator.box.referee.passed
         self.unpaid |= not passed.isdisjoint(REMEMBER_REWARDS)
         self.shown = self.shown if passed.isdisjoint(REMEMBER_OBSERVATIONS) else None
+        self.flagged |= self.simulator.box.referee.flagged
         self.has_sets |= self.simulator.reader.has_sets
-        self.digest = attempt.constants()
+        self.digest, self._covered = attempt.constants(), set(self.session.plan.constants)
 
     def is_done(self, place: Hashable) -> bool:
         """Whether a place has been explored."""
@@ -100,7 +104,7 @@ class Explorer:
             number = self._new(place, goes_on)
         if goes_on:
             if not self._status[number]:
-                self._status[number], self._waiting[number] = _WAITING, self.simulator.capture(info.get("action_mask"))
+                self._status[number], self.waiting[number] = _WAITING, self.simulator.capture(info.get("action_mask"))
                 self.info_keys.update(info)
             shown = observation if type(observation) is int else self.simulator.shown(observation)
             if (known := self.shown) is not None:
@@ -132,7 +136,7 @@ class Explorer:
         self._spare.append(place)
         if len(self._spare) > _SPARE:
             self._status[dropped := self._spare.popleft()] = _NEW
-            del self._waiting[dropped]
+            del self.waiting[dropped]
 
     def explore(self) -> None:
         """All that the places which were visited can reach."""
@@ -140,15 +144,38 @@ class Explorer:
         while self.stack or (self._spare and self._test_runs < max(LEAST_TESTS, self._base_runs)):
             runs, tests = tree.runs, not self.stack
             place = self.stack.pop() if self.stack else self._spare.pop() if done % 2 else self._spare.popleft()
-            self.keep(place, self.outcomes(self.take(place)))
+            self.keep(place, self.outcomes(self.waiting[place]))
             self._test_runs += (tree.runs - runs) * tests
             self._base_runs += (tree.runs - runs) * (not tests)
             if not (done := done + 1) % 64 or len(self.transitions.names) > self.limits.states:
                 self.check()
 
-    def take(self, place: int) -> State:
-        """The snapshot of a place that is about to be explored."""
-        return self._waiting[place]
+    def front(self) -> list[int]:
+        """The places for workers to explore next. The tests of `state=` get about as many as the model took."""
+        front, self.stack = self.stack, []
+        self._base_runs += len(front)
+        if not front and self._test_runs < max(self._base_runs, 100):
+            front = [self._spare.pop() for _ in range(min(len(self._spare), max(self._base_runs // 4, 25)))]
+            self._test_runs += len(front)
+        return front
+
+    def is_waiting(self, place: int) -> bool:
+        """Whether a place has been met, and not yet visited."""
+        return self._status[place] == _WAITING
+
+    def adopt(self, places: list[Any], going: Iterable[int], shown: Any, facts: Any) -> list[int]:
+        """The numbers of the places that a worker has met. It has the states of those from which it is `going` on."""
+        numbers = [self._new(place, place[0] is not None if self.judge.state else True) for place in places]
+        for number in (numbers[place] for place in going if not self._status[numbers[place]]):
+            self._status[number], self.waiting[number] = _WAITING, None
+        states = {observation: self.state_of[numbers[place]] for observation, place in (shown or {}).items()}
+        known = None if shown is None else self.shown
+        self.shown = (
+            known if known is not None and all(known.setdefault(o, s) == s for o, s in states.items()) else None
+        )
+        self.unpaid, self.has_sets, self.flagged = map(or_, (self.unpaid, self.has_sets, self.flagged), facts[:3])
+        self.info_keys |= facts[3]
+        return numbers
 
     def outcomes(self, state: State) -> list[Found]:
         """Those of each action, by place."""
@@ -188,7 +215,7 @@ class Explorer:
                 if status[target] == _WAITING and not marks & ENDS:
                     self.visit(target)
         status[place] = _DONE
-        del self._waiting[place]
+        del self.waiting[place]
         if (state := state_of[place]) in self.transitions.spans:
             self._require_alike(place, row)
         else:
@@ -245,7 +272,7 @@ class Explorer:
         self._growth.check(parts)
         self.session.tick()
         try:
-            extra = 600 * len(self._keys) + 3000 * len(self._waiting) + 120 * len(self.transitions)
+            extra = 600 * len(self._keys) + 3000 * len(self.waiting) + 120 * len(self.transitions)
             self.limits.check_model(source, states, 0, len(self.transitions), extra)
         except UndecidedError as error:
             raise UndecidedError(f"{error}{self.session.suspect()}") from None

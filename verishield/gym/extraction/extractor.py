@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Hashable, Mapping
+from concurrent.futures import Executor
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
@@ -20,6 +21,7 @@ from verishield.gym.extraction.referee import Judge
 from verishield.gym.extraction.session import Attempt, Start
 from verishield.gym.extraction.signals import InexactError, TooManyError
 from verishield.gym.extraction.simulator import ENDS, Concrete, FailedError
+from verishield.gym.extraction.spreading import explore_on, packed
 from verishield.gym.extraction.tree import MOST_WAYS, Found
 from verishield.gym.extraction.values import MattersError, equal, merged
 from verishield.gym.spaces import Actions
@@ -30,6 +32,7 @@ from verishield.model.rationals import nearest_double
 from verishield.resources import progress
 from verishield.resources.deadline import Deadline
 from verishield.resources.limits import Limits
+from verishield.simulation.spreading import executor_for
 
 FEW_WAYS, FEW_RUNS = 5000, 20_000
 """A wrapper takes all starts at once if a reset goes no more ways than the first, and the others take few more runs."""
@@ -47,7 +50,6 @@ class Extractor:
         values = max(limits.values, len(self._numbered or ()))
         self.explorer = Explorer(judge, self.actions, needs_unsafe, limits, values)
         self.session, self._tested = self.explorer.session, ""
-        self._outside, self._flagged = set[str](), False
 
     def whole(self, env: Any) -> MDP:
         """With every start."""
@@ -59,7 +61,9 @@ class Extractor:
 
     def _model(self, env: Any, live: Start | None, work: Any) -> MDP:
         self.session.deadline = Deadline(self._seconds)
-        with progress.shown():
+        with progress.shown(), executor_for(self._executor) as executor:
+            while executor is not None and not self._spread(env, live, executor, work.keywords["every"]):
+                continue
             starts = self.session.run(env, live, self.explorer.arrive, work)
             mdp = self.explorer.transitions.model(
                 self.specification(env),
@@ -72,6 +76,32 @@ class Extractor:
         mdp = self.finished(env, mdp)
         warn_of(mdp)
         return mdp
+
+    def _spread(self, env: Any, live: Start | None, executor: Executor, every: bool) -> bool:
+        """Have workers explore from the starts, so that little is left. It is false if the plan had to change."""
+        explorer = self.explorer
+
+        def starting(attempt: Attempt) -> dict[int, bytes]:
+            simulator = attempt.simulator
+            explorer.enter(attempt)
+            places = [next(iter(self.session.tree.outcomes(lambda: (simulator.begin(*attempt.start),))))[0]]
+            places += self._starts(attempt, MOST_WAYS, True) or () if every else ()
+            simulator.arm()
+            for place in places:
+                explorer.visit(place)
+            explorer.leave(attempt)
+            return {place: packed(simulator, state) for place, state in explorer.waiting.items()}
+
+        states = self.session.run(env, live, explorer.arrive, starting)
+        try:
+            return explore_on(executor, explorer, env, states)
+        except MattersError:  # names need a digest
+            explorer.forget()
+            return False
+        except InexactError as error:
+            raise InexactError(
+                f"{self.session.source}: {str(error).removeprefix(f'{self.session.source}: ')}"
+            ) from None
 
     def _work(self, attempt: Attempt, every: bool, live: bool) -> dict[int, float]:
         explorer, simulator, tree = self.explorer, attempt.simulator, self.session.tree
@@ -91,7 +121,6 @@ class Extractor:
         if self._tested != explorer.digest:
             self._test(attempt, by_name if every else None)
             self._tested = explorer.digest
-        self._outside, self._flagged = simulator.scope.outside, self._flagged or simulator.box.referee.flagged
         return {state: max(nearest_double(Fraction(*share)), 5e-324) for state, share in by_name.items()}
 
     def _starts(
@@ -181,7 +210,7 @@ class Extractor:
             f"from {state!r:.200} by the action {action}, a real step did what no explored one does, so {cause}"
         )
 
-    def specification(self, env: Any) -> Specification:
+    def specification(self, env: Any, tested: bool = True) -> Specification:
         """What was asked for, with all that the model rests on."""
         explorer, flight, judge = self.explorer, self.session.flight, self.judge
         known = explorer.info_keys | (flight.keys if flight else set())
@@ -191,13 +220,14 @@ class Extractor:
                     f"{self.session.source}: {text!r:.80} names {key}, which no step's info has; there are "
                     f"{some(['reward', 'terminated', *sorted(map(str, known))], 20)}"
                 )
-        outside = ", ".join(sorted(self._outside))
+        compared = ", as all that were compared do" * tested
+        outside = ", ".join(sorted(explorer.simulator.scope.outside))
         assumed = {
-            "snapshots for which state= gives one state behave alike, as all that were compared do": explorer.merges,
+            f"snapshots for which state= gives one state behave alike{compared}": explorer.merges,
             "no step depends on the order in which it goes through a set": explorer.has_sets,
             f"what the environment gets from {outside} depends only on what it gives": outside,
         }
-        flagged, spec = self._flagged or bool(flight and flight.flagged), getattr(env.unwrapped, "spec", None)
+        flagged, spec = explorer.flagged or bool(flight and flight.flagged), getattr(env.unwrapped, "spec", None)
         return Specification(
             self.session.source,
             judge.words(UNSAFE, flagged),

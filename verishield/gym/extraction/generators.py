@@ -18,13 +18,14 @@ from verishield.gym.extraction.values import ABSTRACT, REALS, real
 from verishield.overrides import override
 
 _PLAIN = frozenset({int, str, np.int64})
+_SCALARS = REALS | ABSTRACT
 _SEEDED = "its draws are the same each time, and so not random. Seed a generator only with the seed of reset"
 
 
 class Sampler:
     """Real generators of the three kinds, which share one stream."""
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: Any) -> None:
         self.bits = np.random.PCG64(seed)
         self.generator, self.legacy = np.random.Generator(self.bits), np.random.RandomState(self.bits)
         self.python = _Python(self.generator)
@@ -112,7 +113,9 @@ class StandIn:
         return values[self._tree.pick(len(values), weights)]
 
     def _normal(self, mean: Any = 0.0, deviation: Any = 1.0) -> Any:
-        return mean + deviation * self._laws.of("a Gaussian", -math.inf, _normal_cdf)
+        draw = self._laws.of("a Gaussian", -math.inf, _normal_cdf)
+        plain = type(mean) in REALS and type(deviation) in REALS and deviation
+        return draw.affine(deviation, mean) if plain else mean + deviation * draw
 
     def _exponential(self, scale: Any = 1.0) -> Any:
         return scale * self._laws.of("an exponential number", 0, _exponential_cdf)
@@ -174,7 +177,7 @@ def _geometric_cdf(x: float, p: float) -> tuple[float, float]:
 
 def _each(draw: Callable[..., Any], size: Any, dtype: Any, *parameters: Any) -> Any:
     """One draw, or an array of them, for parameters that broadcast."""
-    if size is None and all(type(parameter) in REALS or type(parameter) in ABSTRACT for parameter in parameters):
+    if size is None and _SCALARS.issuperset(map(type, parameters)):
         return draw(*parameters)
     arrays = [np.asarray(real(parameter)) for parameter in parameters]
     result = np.empty(np.broadcast_shapes(*(a.shape for a in arrays)) if size is None else size, dtype)
@@ -207,7 +210,12 @@ class Generator(StandIn):
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
         """As numpy's."""
-        return _each(lambda low, high: low + (high - low) * self._laws.uniform(), size, object, low, high)
+        return _each(self._uniform, size, object, low, high)
+
+    def _uniform(self, low: Any, high: Any) -> Any:
+        if type(low) in REALS and type(high) in REALS and low != high:  # the usual case, sooner
+            return self._laws.uniform().affine(high - low, low)
+        return low + (high - low) * self._laws.uniform()
 
     def choice(self, a: Any, size: Any = None, replace: bool = True, p: Any = None, axis: int = 0, **_: Any) -> Any:
         """As numpy's."""

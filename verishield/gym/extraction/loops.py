@@ -24,6 +24,7 @@ from verishield.overrides import override
 
 MOST_ATTEMPTS = 20_000
 """The limit on a loop's own limit, if it has one."""
+_IDLE = 500
 _ROUNDS, _FEW_ROUNDS, _MANY_WAYS = 12, 3, 2048
 """A draw becomes a head once one run has made it so often, or less often if there have been many runs."""
 
@@ -42,6 +43,8 @@ class _Head:
     counters: set[str] = field(default_factory=set)
     """The variables that seem only to count attempts."""
     tried: set[str] = field(default_factory=set)
+    idle: float = 0
+    """How often it has been met, if no run has ever come back to it."""
 
 
 @dataclass
@@ -198,11 +201,17 @@ class Retries:
     def __init__(self, fingerprint: Fingerprint, tree: Tree) -> None:
         self._tree, self._fingerprint = tree, fingerprint
         self._heads: dict[tuple[CodeType, int], _Head] = {}
+        self._codes: set[CodeType] = set()
         self._calls: dict[FrameType, _Call] = {}
         self._forced: _Forced | None = None
         self._floor: FrameType | None = None
         self._tracer: Any = _Head
         """The tracer that was set before ours. Any other value says that ours is not."""
+
+    @property
+    def has_heads(self) -> bool:
+        """Whether it knows of any loop."""
+        return bool(self._codes)
 
     def begin(self) -> None:
         """A run begins."""
@@ -230,7 +239,8 @@ class Retries:
         if self._forced is not None and (choice := self._replayed(self._forced, frames, count)) is not None:
             return choice
         for depth in range(len(frames) - 1, 0, -1):
-            frame = frames[depth]
+            if (frame := frames[depth]).f_code not in self._codes and (not self._tree.searches or is_ours(frame)):
+                continue
             if (call := self._calls.get(frame)) is None:
                 self._calls[frame] = call = _Call()
             before, call.offset = call.offset, frame.f_lasti
@@ -239,19 +249,24 @@ class Retries:
             call.callee, head = frames[depth - 1], self._heads.get((frame.f_code, call.offset))
             if head is None:
                 self._count(frame, call)
-            elif not head.first <= before < call.offset and self._at_head(head, call, frames[: depth + 1]):
+            elif (
+                head.idle < _IDLE
+                and not head.first <= before < call.offset
+                and self._at_head(head, call, frames[: depth + 1])
+            ):
                 return self._replayed(self._forced, frames, count)  # type: ignore[arg-type]
         return None
 
     def _count(self, frame: FrameType, call: _Call) -> None:
         call.rounds[call.offset] = rounds = call.rounds[call.offset] + 1
-        if rounds < (_ROUNDS if self._tree.ways < _MANY_WAYS else _FEW_ROUNDS) or is_ours(frame):
+        if rounds < (_ROUNDS if self._tree.ways < _MANY_WAYS else _FEW_ROUNDS) or not self._tree.searches:
             return
         if not call.loops or rounds >= _ROUNDS + len(call.loops):
             flow = flow_of(frame.f_code)
             place = flow.place(call.offset)
             first = flow.instructions[flow.statement(place)].offset
             self._heads[frame.f_code, call.offset] = _Head(first, flow.live(place), flow.loops(place))
+            self._codes.add(frame.f_code)
             self._tree.stop(AgainError())
 
     def _at_head(self, head: _Head, call: _Call, frames: list[FrameType]) -> bool:
@@ -295,11 +310,16 @@ class Retries:
                 tree.stop(AgainError())
             step = {name: count - earlier.counts[name] for name, count in sight.counts.items()}, asks
             if not asks and not any(step[0].values()):
+                head.idle = -inf
                 tree.stop(_Retry(loop, False))
             between = tree.nodes[loop.place :]
             if len(asks) < 2 and loop.step in (None, step) and (not asks or all(type(n) is Node for n in between)):
-                loop.step, loop.path = step, loop.path or [node.choice for node in between]
+                loop.step, loop.path, head.idle = step, loop.path or [node.choice for node in between], -inf
                 tree.stop(_Retry(loop, True))
+        head.idle += 1
+        if head.idle == _IDLE:
+            self._codes = {code for (code, _), other in self._heads.items() if other.idle < _IDLE}
+            tree.stop(AgainError())
         return _Loop(tree, sight, len(call.passed))
 
     def _sight(self, head: _Head, frames: list[FrameType]) -> _Sight:

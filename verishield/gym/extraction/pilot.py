@@ -67,7 +67,7 @@ class Flight:
 def fly(box: Sandbox, actions: Actions) -> Flight:
     """Find which slots change, and which fields look like tallies or clocks."""
     plan, scope, flight, sampler = box.plan, box.scope, Flight(), Sampler(0)
-    constants, steps = _constants(box), 0
+    constants, steps = _constants(box, []), 0
     for episode in range(_EPISODES):
         watch = Watch(constants)
         _, info = sampled(box, sampler, box.referee.top.reset)
@@ -77,7 +77,7 @@ def fly(box: Sandbox, actions: Actions) -> Flight:
                 _change(box, constant.slot.label)
         known = {constant.slot.label for constant in constants}
         plan.changing |= {slot.label for slot in scope.slots() if episode and slot.label not in known}
-        constants, ended = _constants(box), False
+        constants, ended = _constants(box, constants), False
         watch = Watch(constants)
         for step in range(_LONGEST):
             _trace(box, flight, step == 0)
@@ -101,9 +101,10 @@ def fly(box: Sandbox, actions: Actions) -> Flight:
     return flight
 
 
-def _constants(box: Sandbox) -> list[Constant]:
+def _constants(box: Sandbox, earlier: list[Constant]) -> list[Constant]:
+    kept = {constant.slot.label: constant for constant in earlier if Watch([constant]).holds()}
     slots = (slot for slot in box.scope.slots() if slot.label not in box.plan.changing)
-    return [Constant(slot, box.scope.pinned) for slot in slots]
+    return [kept.get(slot.label) or Constant(slot, box.scope.pinned) for slot in slots]
 
 
 def _change(box: Sandbox, label: str) -> None:

@@ -5,7 +5,6 @@ import logging
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
-from functools import partial
 from threading import RLock, get_ident
 from typing import Any
 
@@ -25,10 +24,6 @@ _ONE_AT_A_TIME = RLock()
 
 class SurveyAgainError(Exception):
     """The environment must be put back and surveyed again, under a plan that has grown."""
-
-
-def _hand_on(layer: Any, method: str, *arguments: Any, **keywords: Any) -> Any:
-    return getattr(layer, method)(*arguments, **keywords)
 
 
 class _Silence(io.StringIO):
@@ -83,10 +78,12 @@ class Sandbox:
             self.randomness.install(undo, scope.modules.values())
             self._replace_generators(root)
             self._withhold()
-            self._pass_over()
             self.referee = Referee(self.env, self._judge)
+            acting = self._judge.acting(self.env)
             for layer, name, patch in self.referee.patches:
                 vars(layer)[name] = patch
+            for layer in reversed([layer for layer in layers(self.env) if layer not in acting]):
+                vars(layer).update(step=layer.env.step, reset=layer.env.reset)
             self.generators = {id(value) for value in root.special}
             yield self
 
@@ -142,14 +139,6 @@ class Sandbox:
             if (slot := scope.slot(label)).holder.names is not None:
                 what = f"the variable {label} holds a {kind.__qualname__}, whose state is hidden in C"
                 slot.holder.put(slot.name, Opaque(self.tree, [Drawn(what)]))
-
-    def _pass_over(self) -> None:
-        """The wrappers that only keep statistics or time are left out."""
-        acting = self._judge.acting(self.env)
-        for layer in reversed(layers(self.env)):
-            if layer not in acting:
-                inner = layer.env
-                vars(layer).update(step=partial(_hand_on, inner, "step"), reset=partial(_hand_on, inner, "reset"))
 
     def hide(self, kind: type, name: str, always: bool = False) -> bool:
         """Have the objects of a class tell when they lack an attribute that is read, if they can."""

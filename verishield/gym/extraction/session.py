@@ -43,8 +43,8 @@ class Attempt(NamedTuple):
     simulator: Simulator
     origin: Concrete
     start: Start
-    constants: Callable[[], str]
-    """Gives a digest of the code, and of the constants that steps are known to read."""
+    constants: Callable[..., str]
+    """Gives a digest of the code, and of the constants that steps are known to read, or of some others."""
 
 
 class Session:
@@ -124,8 +124,8 @@ class Session:
         at_start = Concrete(box)
         self.tree.eager = any(flow_of(code).asks_identity for code in scope.code)
 
-        def digest_now() -> str:
-            return constants_digest(scope.digest, {x: constants[x] for x in plan.constants if x in constants})
+        def digest_now(labels: set[str] = plan.constants) -> str:
+            return constants_digest(scope.digest, {x: constants[x] for x in labels if x in constants})
 
         while True:
             self.tick()
@@ -133,6 +133,7 @@ class Session:
                 for name in self.shadowed:
                     for module in scope.globals_of(name):
                         shadow(undo, module)
+                self.randomness.sample(None)
                 self._simulator = simulator = Simulator(box, constants, arrive)
                 try:
                     result = work(Attempt(simulator, origin, start, digest_now))

@@ -8,7 +8,7 @@ from verishield.errors import InputError
 
 LEARN = "verishield.learn(env) samples such a simulator instead, if its states are finitely many"
 
-_NOT_THEIRS = "verishield.", "numpy", "scipy", "random", "secrets", "uuid", "gymnasium.spaces", "gymnasium.utils"
+_NOT_THEIRS = "verishield.", "numpy.", "scipy.", "random.", "secrets.", "uuid.", "gymnasium.spaces.", "gymnasium.utils."
 
 
 class InexactError(InputError):
@@ -37,8 +37,7 @@ def caller() -> FrameType | None:
 
 def is_ours(frame: FrameType) -> bool:
     """Whether a frame is of this package or of a library, which do not say where in the user's code something is."""
-    module = f"{frame.f_globals.get('__name__')}."
-    return any(module.startswith(name if name.endswith(".") else f"{name}.") for name in _NOT_THEIRS)
+    return f"{frame.f_globals.get('__name__')}.".startswith(_NOT_THEIRS)
 
 
 def line_of(filename: str, number: int | None) -> str:

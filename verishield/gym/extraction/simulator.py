@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
+from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -270,9 +271,9 @@ class Simulator:
     def shown(self, observation: Any) -> Hashable:
         """A key for an observation, or None if it has more than the state."""
         if type(observation) is np.ndarray and not observation.dtype.hasobject:
-            return hash(observation.tobytes())
+            return data if len(data := observation.tobytes()) <= 64 else blake2b(data, digest_size=16).digest()
         if not (parts := within(observation)):
-            return hash(self._walker.whole([observation]))
+            return self._walker.whole([observation])
         fields = {
             source for part in parts if type(part) is Opaque for source in part.sources if type(source) is not Drawn
         }

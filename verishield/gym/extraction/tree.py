@@ -21,8 +21,8 @@ Found = dict[Any, Share]
 MOST_WAYS = 1_000_000
 """The limit on the runs for one state and action, and so on the values of one draw."""
 MOST_DRAWS = 2000
-_DEEP, _WIDE = 24, 2048
-"""Past so many draws in one run, or so many runs, a loop that retries is looked for."""
+_DEEP, _WIDE, _WINDOW = 24, 2048, 64
+"""Past so many draws in one run, or so many runs, a loop that retries is looked for, the latter for a while."""
 
 
 def add(found: Found, outcome: Hashable, top: int, bottom: int) -> None:
@@ -85,6 +85,10 @@ class Fork(Node):
 class Watcher(Protocol):
     """Finds the loops that retry. `loops.py` has the one that there is."""
 
+    @property
+    def has_heads(self) -> bool:
+        """Whether it knows of any."""
+
     def begin(self) -> None:
         """A run begins."""
 
@@ -106,17 +110,19 @@ class Tree:
         self.nodes: list[Node] = []
         self.found: Found = {}
         self.at, self.top, self.bottom, self.runs, self.ways = 0, 1, 1, 0, 0
+        self.searches = 0
+        """For how many more runs new loops are looked for."""
         self.verdict: Any = None
         """Why the run was interrupted: an error, or else its outcome."""
         self.scratch: dict[Any, Any] = {}
         """What stand-ins keep for the length of a run."""
         self.running = self.watching = self.eager = self.mute = False
-        """Whether code runs, and loops are looked for; whether a comparison must give a Boolean, or an error."""
+        """Whether code runs, and the watcher is told; whether a comparison must give a Boolean, or an error."""
         self.watcher, self._tick, self._most = watcher(self), tick, MOST_WAYS
 
     def outcomes(self, run: Callable[[], Hashable], most: int = MOST_WAYS) -> Found:
         """The distribution of what `run` gives."""
-        self._most, self.running = most, True
+        self._most, self.running, self.searches = most, True, 0
         try:
             while True:
                 with suppress(AgainError):
@@ -127,6 +133,7 @@ class Tree:
     def _enumerate(self, run: Callable[[], Hashable]) -> Found:
         self.nodes, self.ways, scratch = (nodes := list[Node]()), 0, self.scratch
         root = self.gather()
+        self.watching = self.searches > 0 or self.watcher.has_heads
         while True:
             self.at, self.verdict, watching = 0, None, self.watching
             self.runs, self.ways = self.runs + 1, self.ways + 1
@@ -151,9 +158,12 @@ class Tree:
                 nodes.pop()
             if not nodes:
                 return root
+            if watching and self.searches:
+                self.searches -= 1
+                self.watching = self.searches > 0 or self.watcher.has_heads
             if not self.ways % _WIDE:
                 self._tick()
-                self.watching = True
+                self.watching, self.searches = True, max(self.searches, _WINDOW)
 
     def gather(self) -> Found:
         """Begin to gather outcomes apart, as though the run started here."""
@@ -222,8 +232,8 @@ class Tree:
         self.require_few(self.ways + count - 1)
         if self.at > MOST_DRAWS:
             self.refuse(f"draws over {MOST_DRAWS:,} times, in a loop that does not come back to where it was")
-        if self.at > _DEEP and not self.watching:
-            self.watching = True
+        if self.at > _DEEP and self.searches <= _WINDOW:
+            self.searches = MOST_WAYS
             self.stop(AgainError())
 
     @staticmethod

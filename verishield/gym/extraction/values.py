@@ -121,7 +121,7 @@ class Abstract:
     __copy__ = __deepcopy__
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **keywords: Any) -> Any:
-        if keywords or method != "__call__":
+        if keywords or method != "__call__" or len(inputs) > 2:
             return getattr(ufunc, method)(*map(real, inputs), **keywords)
         inputs = tuple(each[()] if type(each) is np.ndarray and not each.ndim else each for each in inputs)
         return combine(_UFUNCS.get(ufunc, ufunc), *inputs)
@@ -151,10 +151,10 @@ def real(value: Any) -> Any:
 
 def combine(function: Callable[..., Any], *operands: Any) -> Any:
     """A function of operands of which some are abstract."""
-    ours = [operand for operand in operands if type(operand) in ABSTRACT]
-    if (first := ours[0]).tree.mute:
+    first = operands[0] if type(operands[0]) in ABSTRACT else operands[-1]
+    if first.tree.mute:
         raise ValueError("a constant was overwritten")
-    if len(ours) == 1 or all(type(other) is type(first) for other in ours):
+    if len(operands) < 3 and (type(operands[-1]) is type(first) or type(operands[-1]) not in ABSTRACT):
         result = first.derived(function, operands)
     else:
         result = opaque(function, operands)
@@ -306,11 +306,12 @@ class Count(Abstract):
     A run keeps the places of those that are still possible, as the bits of a number.
     """
 
-    __slots__ = "_classes", "_derived", "values"
+    __slots__ = "_classes", "_derived", "_open", "values"
 
     def __init__(self, tree: Tree, source: Iterable[str], values: Sequence[Any]) -> None:
         self.tree, self.sources, self.values = tree, frozenset(source), values
         self._derived: dict[Hashable, Any] = {}
+        self._open: dict[int, list[tuple[Any, int]]] = {}
         self._classes: list[tuple[Any, int]] | None = None
 
     @property
@@ -335,9 +336,16 @@ class Count(Abstract):
 
     @override
     def derived(self, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
-        if not all(type(x) in REALS or (type(x) is Count and x.sources == self.sources) for x in operands):
+        other = operands[operands[0] is self] if len(operands) > 1 else 0
+        if type(other) not in REALS and (type(other) is not Count or other.sources != self.sources):
             return opaque(function, operands)
-        key: Any = function, *[id(x) if type(x) is Count else (type(x), x) for x in operands]
+        key: Any = (
+            function,
+            len(operands),
+            operands[0] is self,
+            type(other),
+            id(other) if type(other) is Count else other,
+        )
         if (known := self._derived.get(key)) is None:
             columns = [x.values if type(x) is Count else [x] * len(self.values) for x in operands]
             try:
@@ -349,8 +357,8 @@ class Count(Abstract):
 
     @override
     def real(self) -> Any:
-        possible = self.possible
-        open_ = [(value, places & possible) for value, places in self.classes if places & possible]
+        if (open_ := self._open.get(possible := self.possible)) is None:
+            open_ = self._open[possible] = [(x, places & possible) for x, places in self.classes if places & possible]
         if len(open_) > 2 and (scope := unshadowed()) is not None:
             self.tree.stop(MattersError(self.sources, scope))
         chosen = 0 if len(open_) == 1 else self.tree.fork(len(open_), partial(_agreed, self.sources, True, self.values))
