@@ -4,7 +4,7 @@ import json
 from collections.abc import Hashable, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,18 @@ from verishield.resources.limits import Limits
 
 STATES = 5_000_000
 """How many states the worlds that are kept may have together."""
+_PLANS = 8
 _ASKED = "unsafe", "goal", "labels", "state", "only_unsafe"
+
+
+class _Chart(NamedTuple):
+    """The worlds that were found under one plan, by the digest of their constants."""
+
+    plan: Plan
+    everywhere: dict[str, Explored]
+    """Those that serve for any start."""
+    worlds: dict[tuple[str, Hashable], Explored]
+    """The others, also by the name of each start."""
 
 
 class Atlas:
@@ -40,11 +51,9 @@ class Atlas:
     def __init__(self, options: Mapping[str, Any], model: MDP | None, whole: bool) -> None:
         self.options, self._model, self._whole = options, model, whole
         self.judge: Judge | None = None
-        self.plan: Plan | None = None
         self._extractor: Extractor | None = None
-        self._everywhere: dict[str, Explored] = {}
-        """By the digest of the constants, a world that serves for any start."""
-        self._worlds: dict[tuple[str, Hashable], Explored] = {}
+        self._charts: list[_Chart] = []
+        """The latest comes first."""
         self._first: Explored | None = None
 
     @override
@@ -59,8 +68,8 @@ class Atlas:
             options = self.options if not found or not data else _with_own(self.options, found.judge, data["judge"])
             self.judge = replace(judge_of(env.unwrapped, options), ruled="spec" in self.options)
             if self._model and found and data and self._is_as_found(self._model, data):
-                self.plan = _stored_plan(self._model, data)
-                self._everywhere[data["digest"]] = self._first = self._world(env, self._model)
+                self._first = self._world(env, self._model)
+                self._charts = [_Chart(_stored_plan(self._model, data), {data["digest"]: self._first}, {})]
         for function in filter(callable, self.judge.functions):
             if other_environments(function, env.unwrapped):
                 raise InputError(
@@ -77,44 +86,48 @@ class Atlas:
         """A world for an environment that has not been reset. Each reset then finds the right one."""
         self.judge_for(env)
         if self._first is None:
-            self._first = self._explore(env, None, None)
+            self._first = self._explore(env, None)
         return self._first
 
     def locate(self, env: Any, referee: Referee, live: Live | None, start: Start) -> tuple[Explored, Live, Any]:
         """The world of an environment that has just been reset, with how it is read, and its key and extras."""
         extras = referee.has_extras and referee.extras(start.observation, None, 0, False, start.info)
+        live, same = live if live is not None and live.is_same() else None, False
         for explored in False, True:
-            if live is None or live.plan is not self.plan or not live.is_same():
-                live = self.read(env)
-            if live is not None and (key := live.key()) is not None:
-                place = (key, extras) if extras else key
-                if world := self._known(live, place, explored):
-                    return world, live, place
+            for chart in sorted(self._charts, key=lambda chart: live is None or chart.plan is not live.plan):
+                reading = live if live is not None and live.plan is chart.plan else self.read(env, chart.plan)
+                if reading is not None and (key := reading.key()) is not None:
+                    place = (key, extras) if extras else key
+                    if world := self._known(chart, reading, place, explored and chart is self._charts[0]):
+                        return world, reading, place
+                    same |= self._extractor is not None and reading.digest == self._extractor.explorer.digest
             if not explored:
-                self._explore(env, start, live)
+                self._extractor = self._extractor if same else None  # its guesses were for another environment
+                self._explore(env, start)
         raise InputError("the environment's state cannot be read outside the search; please report this")
 
-    def read(self, env: Any) -> Live | None:
-        """How an environment's states are read under the plan, if there is one and it fits."""
+    def read(self, env: Any, plan: Plan) -> Live | None:
+        """How an environment's states are read under a plan, if that fits."""
         with suppress(LookupError):
-            return Live(env, self.judge_for(env), self.plan) if self.plan else None
+            return Live(env, self.judge_for(env), plan)
         return None
 
-    def _known(self, live: Live, place: Any, explored: bool) -> Explored | None:
-        explorer = self._extractor and self._extractor.explorer
-        if explored and explorer and live.digest != explorer.digest:  # the survey of a sandbox can differ a little
-            self._everywhere |= {live.digest: self._everywhere[explorer.digest]} if self._whole else {}
-            self._worlds |= {
-                (live.digest, name): x for (was, name), x in self._worlds.items() if was == explorer.digest
-            }
-        if world := self._everywhere.get(live.digest):
+    def _known(self, chart: _Chart, live: Live, place: Any, explored: bool) -> Explored | None:
+        """The world of a start. If that has just been `explored`, there is one."""
+        explorer, digest = self._extractor and self._extractor.explorer, live.digest
+        if explored and explorer and digest != explorer.digest:  # the survey of a sandbox can differ a little
+            chart.everywhere.update({digest: chart.everywhere[explorer.digest]} if self._whole else {})
+            chart.worlds.update(
+                {(digest, name): x for (was, name), x in chart.worlds.items() if was == explorer.digest}
+            )
+        if world := chart.everywhere.get(digest):
             return world
         merges = self.judge is not None and self.judge.state is not None
-        if explorer and explorer.digest == live.digest and not (explored or merges or explorer.is_done(place)):
+        if explorer and explorer.digest == digest and not (explored or merges or explorer.is_done(place)):
             return None
-        return self._worlds.get((live.digest, live.name(place)))
+        return chart.worlds.get((digest, live.name(place)))
 
-    def _explore(self, env: Any, start: Start | None, live: Live | None) -> Explored:
+    def _explore(self, env: Any, start: Start | None) -> Explored:
         options, judge = self.options, self.judge_for(env)
         if self._extractor is None:
             limits, seconds = options.get("limits") or Limits(), options.get("time_limit", TIME_LIMIT)
@@ -123,15 +136,15 @@ class Atlas:
         extractor = self._extractor
         with quietly() if self._first is not None else nullcontext():  # a layout may well have no hazard
             found = extractor.whole(env) if self._whole else extractor.some(env, start)
-        plan, digest = Plan.from_json(extractor.session.plan.to_json()), extractor.explorer.digest
-        if self.plan is None or plan.to_json() != self.plan.to_json() or len(self._worlds) > STATES:
-            self.plan, self._worlds, self._everywhere = plan, {}, {}
+        data, digest = extractor.session.plan.to_json(), extractor.explorer.digest
+        kept = [chart for chart in self._charts if len(chart.worlds) <= STATES]
+        chart = next((chart for chart in kept if chart.plan.to_json() == data), _Chart(Plan.from_json(data), {}, {}))
+        self._charts = [chart, *(other for other in kept if other is not chart)][:_PLANS]
         world, names = self._world(env, found), found.layout.states
         self._first = self._first or world
-        if self._whole:
-            self._everywhere[digest] = world
+        chart.everywhere.update({digest: world} if self._whole else {})
         starts = found.initial if "spec" in options else np.flatnonzero(~found.layout.terminal)
-        self._worlds |= {(digest, names[state]): world for state in starts.tolist()}
+        chart.worlds.update({(digest, names[state]): world for state in starts.tolist()})
         return world
 
     @staticmethod

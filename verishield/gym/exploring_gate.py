@@ -3,6 +3,8 @@
 import dis
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
+from itertools import dropwhile
 from math import nan
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
@@ -10,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from gymnasium import ActionWrapper
 
 from verishield.errors import VerishieldError
+from verishield.gym.extraction.bytecode import flow_of
 from verishield.gym.gate import Gate, Report, Transition
 from verishield.gym.lava import Layout
 from verishield.gym.spaces import Actions
@@ -97,6 +100,7 @@ class ExploringGate(Gate):
         self._live: Live | None = None
         self._key: Any = None
         self._digest = ""
+        self._plan: Any = None
         super().__init__(env, gates.lenient, None)
         self._switch(lambda: gates.atlas.first(env))
 
@@ -141,17 +145,20 @@ class ExploringGate(Gate):
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]] | None:
         result: tuple[Any, dict[str, Any]] | None
         if self.explores:
-            self.steps, self._key, result = 0, None, self.env.reset(**arguments)
+            self.steps, self._key = 0, None
+            referee = self._refereeing(again=self._stack != [*layers(self.env), self.env.unwrapped])
+            with self._patched(referee):
+                result, unsafe = referee.reset(partial(self.env.reset, **arguments))
             self._find_masker([*layers(self.env), self.env.unwrapped])
             self.world = self._locate(result)
         else:
-            world, stack = self.world, self._stack
+            world, stack, unsafe = self.world, self._stack, False
             if (result := super().reset(**arguments)) is None or (self.world is world and self._stack is stack):
                 return result
             self._switch(lambda: self._locate(result))
         if not self.explores or result is None:
             return result
-        self.report = Report(self.state, 0.0, False, False, None)
+        self.report = Report(self.state, 0.0, False, unsafe, None)
         return result[0], self._with_mask(result[1])
 
     def _locate(self, result: Any) -> Any:
@@ -160,7 +167,7 @@ class ExploringGate(Gate):
         referee = self._refereeing(again=self._stack != [*layers(self.env), self.env.unwrapped])
         world, self._live, place = self._gates.atlas.locate(self.env, referee, self._live, Start(*result))
         self._key, self.state = place[0] if referee.has_extras else place, self._live.name(place)
-        self._digest = self._live.digest
+        self._digest, self._plan = self._live.digest, self._live.plan
         return world
 
     def _refereeing(self, again: bool = False) -> "Referee":
@@ -185,6 +192,7 @@ class ExploringGate(Gate):
             return super().step(action, taken)
         referee = self._referee or self._refereeing()
         self.steps, before, fault = self.steps + 1, self.state, self._drift()
+        fault = fault if referee.is_current() else "a layer has been given another step since the reset"
         if fault and not self.lenient:
             self.report = Report(before, nan, False, None, fault)
             return None
@@ -192,9 +200,7 @@ class ExploringGate(Gate):
         if referee.top is self.env and not referee.patches:
             result = self._judged(given)
         else:
-            with ExitStack() as stack:
-                for layer, name, patch in referee.patches:
-                    stack.enter_context(Assigned(layer, {name: patch}))
+            with self._patched(referee) as stack:
                 if referee.top is not self.env:
                     stack.enter_context(Assigned(referee.top, {"step": self._judged}))
                 result = self._judged(given) if referee.top is self.env else self.env.step(given)
@@ -206,10 +212,17 @@ class ExploringGate(Gate):
             return *result[:4], info if terminated and "action_mask" not in info else self._with_mask(info)
         return result
 
+    @staticmethod
+    def _patched(referee: "Referee") -> ExitStack:
+        stack = ExitStack()
+        for layer, name, patch in referee.patches:
+            stack.enter_context(Assigned(layer, {name: patch}))
+        return stack
+
     def _drift(self) -> str | None:
         """Why the model says nothing of the coming step, if it does not."""
         if self._live is None:  # this is a copy
-            self._live = self._gates.atlas.read(self.env)
+            self._live = self._gates.atlas.read(self.env, self._plan)
             if self._live is None or self._live.digest != self._digest:
                 return "this copy of the environment has other constants than its original; reset it"
             self._key = self._key and self._live.key()
@@ -250,12 +263,10 @@ def _forwards(step: Any) -> bool:
     """Whether a `step` plainly hands its action on, once, and does not move the agent."""
     if is_third_party(step) or not isinstance(step, FunctionType) or step.__code__.co_argcount < 2:
         return True
-    listing, action = list(dis.get_instructions(step)), step.__code__.co_varnames[1]
-    calls = [place for place, instruction in enumerate(listing) if instruction.argval == "step"]
-    if len(calls) != 1:
-        return False
-    at = listing[calls[0]].offset
-    handed = [i.argval for i in listing[calls[0] + 1 :] if i.opname.startswith("LOAD_") and i.argval != "int"][:1]
-    assigns = any(i.opname.startswith("STORE_") and (i.argval == action or i.argval in _STATE) for i in listing)
-    loops = any("JUMP_BACKWARD" in i.opname and i.argval <= at < i.offset for i in listing)
-    return handed == [action] and not assigns and not loops
+    flow, action = flow_of(step.__code__), step.__code__.co_varnames[1]
+    after = dropwhile(lambda instruction: instruction.argval != "step", flow.instructions)
+    handed = [i.argval for i in after if i.opname.startswith("LOAD_") and i.argval != "int"][1:2]
+    assigns = any(
+        i.opname.startswith("STORE_") and (i.argval == action or i.argval in _STATE) for i in flow.instructions
+    )
+    return handed == [action] and not assigns and not flow.calls_again("step")

@@ -95,6 +95,12 @@ class Flow:
         """Whether it has `try` or `with`."""
         return any(instruction.opname == "PUSH_EXC_INFO" for instruction in self.instructions)
 
+    def calls_again(self, name: str) -> bool:
+        """Whether it has several calls of a method of this name, or one in a loop."""
+        calls = [this.offset for this in self.instructions if this.argval == name]
+        jumps = [this for this in self.instructions if "JUMP_BACKWARD" in this.opname]
+        return len(calls) > 1 or any(jump.argval <= at < jump.offset for at in calls for jump in jumps)
+
     def discards(self, place: int) -> bool:
         """Whether what an instruction gives is dropped."""
         return self.instructions[place + 1].opname == "POP_TOP"

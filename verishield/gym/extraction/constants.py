@@ -4,6 +4,8 @@ from collections.abc import Hashable, Iterable
 from functools import cached_property
 from typing import Any
 
+from gymnasium import Space
+
 from verishield.gym.extraction.heap import ABSENT, Snapshot
 from verishield.gym.extraction.keys import Walker, digest, plain
 from verishield.gym.extraction.scope import Holder, Slot
@@ -11,6 +13,7 @@ from verishield.gym.extraction.scope import Holder, Slot
 LARGE = 400
 """A constant of more elements than this is not compared after each step."""
 LARGE_ARRAY = 1 << 16
+_OF_A_SPACE = "n", "start", "nvec", "low", "high"
 
 
 class Constant:
@@ -49,6 +52,10 @@ class Watch:
         snapshots = [constant.snapshot for constant in self.constants if constant not in skipped]
         pairs = [pair for snapshot in snapshots for pair in snapshot.containers()]
         self._live, self._copies = [live for live, _ in pairs], [copy for _, copy in pairs]
+        self._dicts = [live for live, copy in pairs if isinstance(live, dict) and len(copy) > 1]
+        self._orders = [tuple(copy) for live, copy in pairs if isinstance(live, dict) and len(copy) > 1]
+        spaces = [vars(each) for snapshot in snapshots for each in snapshot.special if isinstance(each, Space)]
+        self._slots += [(own.get, _OF_A_SPACE, tuple(map(own.get, _OF_A_SPACE))) for own in spaces]
         self._arrays = [(live.tobytes, copy.tobytes()) for snapshot in snapshots for live, copy in snapshot.arrays]
         self._slotted = [pair for snapshot in snapshots for pair in snapshot.slots]
         self._is_flat = not (self._live or self._arrays or self._slotted)
@@ -72,7 +79,7 @@ class Watch:
             for own, copy in self._slotted:
                 if type(own)(own.owner) != copy:
                     return False
-            return self._live == self._copies
+            return self._live == self._copies and (not self._dicts or list(map(tuple, self._dicts)) == self._orders)
         except ValueError:
             return False
 

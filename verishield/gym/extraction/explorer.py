@@ -10,7 +10,7 @@ import numpy as np
 
 from verishield.errors import UndecidedError
 from verishield.gym.extraction.growth import Growth
-from verishield.gym.extraction.keys import Reader, digest, named, plain
+from verishield.gym.extraction.keys import NOTHING, Reader, digest, named, plain
 from verishield.gym.extraction.referee import Judge, user_name
 from verishield.gym.extraction.rows import Row, Transitions, difference
 from verishield.gym.extraction.session import Attempt, Session
@@ -34,7 +34,8 @@ def name_of(reader: Reader, judge: Judge, place: Any) -> Hashable:
     extras: Any
     key, extras = place if judge.labels or judge.state is not None else (place, ())
     if judge.state is None:
-        titles, values = reader.titles, reader.parts(key)
+        said = [pair for pair in zip(reader.titles, reader.parts(key), strict=True) if pair[1] is not NOTHING]
+        titles, values = tuple([title for title, _ in said]), [value for _, value in said]
     else:
         titles, values, extras = ("state",), [user_name(extras[0])], extras[1:]
     if extras:
@@ -67,6 +68,7 @@ class Explorer:
         """Whether rewards are left out, a state has a set, `state=` merges snapshots, and `info` has "unsafe"."""
         self.shown: dict[Hashable, int] | None = {}
         """The state of each observation, while that is known to be one."""
+        self.assumptions: dict[str, None] = {}
         self.info_keys: set[str] = set()
         self._keys, self._status, self._first = list[Any](), bytearray(), dict[int, int]()
         self.waiting, self.stack, self._spare = dict[int, Any](), list[int](), deque[int]()
@@ -90,6 +92,7 @@ class Explorer:
         passed = self.simulator.box.referee.passed
         self.unpaid |= not passed.isdisjoint(REMEMBER_REWARDS)
         self.shown = self.shown if passed.isdisjoint(REMEMBER_OBSERVATIONS) else None
+        self.assumptions |= dict.fromkeys(self.simulator.box.referee.assumptions())
         self.flagged |= self.simulator.box.referee.flagged
         self.has_sets |= self.simulator.reader.has_sets
         self.digest, self._covered = attempt.constants(), set(self.session.plan.constants)

@@ -1,7 +1,7 @@
 """Gives the models of an environment: from all its starts, or from the one that it is in."""
 
 import json
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
 from fractions import Fraction
@@ -16,11 +16,12 @@ from verishield.formats.cautions import warn_of
 from verishield.gym.extraction.explorer import Explorer, name_of
 from verishield.gym.extraction.generators import Sampler
 from verishield.gym.extraction.judge import Text, text_keys
-from verishield.gym.extraction.pilot import STEPS, any_action, sampled
+from verishield.gym.extraction.pilot import STEPS, any_action, sampled, sampled_reset
+from verishield.gym.extraction.plan import short
 from verishield.gym.extraction.referee import Judge
 from verishield.gym.extraction.session import Attempt, Start
 from verishield.gym.extraction.signals import InexactError, TooManyError
-from verishield.gym.extraction.simulator import ENDS, Concrete, FailedError
+from verishield.gym.extraction.simulator import ENDS, FailedError
 from verishield.gym.extraction.spreading import explore_on, packed
 from verishield.gym.extraction.tree import MOST_WAYS, Found
 from verishield.gym.extraction.values import MattersError, equal, merged
@@ -123,12 +124,10 @@ class Extractor:
             self._tested = explorer.digest
         return {state: max(nearest_double(Fraction(*share)), 5e-324) for state, share in by_name.items()}
 
-    def _starts(
-        self, attempt: Attempt, most: int, strict: bool = False, origin: Concrete | None = None
-    ) -> Found | None:
+    def _starts(self, attempt: Attempt, most: int, strict: bool = False) -> Found | None:
         """The probability of each place after a reset. It is None if that cannot be had, unless it must be."""
         try:
-            found = self.session.tree.outcomes(partial(attempt.simulator.reset, origin or attempt.origin), most)
+            found = self.session.tree.outcomes(partial(attempt.simulator.reset, attempt.origin.restore), most)
         except (InexactError, MattersError, FailedError) as error:
             drawn = not isinstance(error, MattersError) or (
                 error.sources and not error.sources & self.session.plan.levels.keys()
@@ -166,7 +165,10 @@ class Extractor:
             return table.numbers.get(name_of(simulator.reader, self.judge, (key, extras) if extras else key))
 
         for episode in range(STEPS // 5):
-            observation, info = sampled(box, sampler, box.referee.top.reset) if episode else attempt.start
+            observation, info = sampled_reset(box, sampler) if episode else attempt.start
+            if not simulator.has_its_constants():  # they came from a seed or from options
+                simulator.disarm()
+                observation, info = attempt.start
             state = state_now(observation, None, 0, False, info)
             if starts is not None and state not in starts:
                 raise self._remembers()
@@ -189,14 +191,28 @@ class Extractor:
                 break
         simulator.reader.explored = True
         if starts is not None:
-            again = self._starts(attempt, MOST_WAYS, True, Concrete(box)) or {}
-            if not equal(merged(again, explorer.state_of.__getitem__), starts):
-                raise self._remembers()
+            self._require_forgetful(attempt, starts)
+
+    def _require_forgetful(self, attempt: Attempt, starts: Found) -> None:
+        """A reset after an episode must have the same starts, whatever numbers that left behind."""
+        explorer, simulator, kept = self.explorer, attempt.simulator, set[str]()
+        try:
+            again = self.session.tree.outcomes(partial(simulator.reset, simulator.after_any_episode(kept)))
+        except (MattersError, FailedError) as error:
+            if getattr(error, "scope", None) is not None or getattr(error, "sources", None) == frozenset():
+                raise
+            raise self._remembers(getattr(error, "sources", ())) from None
+        if not equal(merged(again, lambda outcome: explorer.state_of[outcome[0]]), starts):
+            raise self._remembers(kept)
+        if kept:
+            names = ", ".join(sorted(map(short, kept)))
+            explorer.assumptions[f"what reset finds in {names} does not change where an episode starts"] = None
 
     @staticmethod
-    def _remembers() -> InexactError:
+    def _remembers(labels: Iterable[str] = ()) -> InexactError:
+        through = ", ".join(sorted(map(short, labels)))
         return InexactError(
-            "where an episode starts depends on the episodes before it, so there is no one initial distribution. "
+            f"where an episode starts depends on the episodes before it{f', through {through}' * bool(through)}. "
             "Have reset assign all of the state, or use ShieldWrapper, which explores each start as it comes"
         )
 
@@ -233,7 +249,7 @@ class Extractor:
             judge.words(UNSAFE, flagged),
             judge.words(GOAL),
             {name: str(value)[:80] for name, value in spec.kwargs.items()} if spec else {},
-            assumptions=tuple(words for words, applies in assumed.items() if applies),
+            assumptions=(*(words for words, applies in assumed.items() if applies), *explorer.assumptions),
             hidden=explorer.shown is None,
         )
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from verishield.gym.extraction.explorer import Explorer
 from verishield.gym.extraction.generators import Sampler
-from verishield.gym.extraction.pilot import sampled
+from verishield.gym.extraction.pilot import sampled_reset
 from verishield.gym.extraction.session import Attempt
 from verishield.gym.extraction.simulator import ENDS, State
 from verishield.gym.extraction.values import MattersError
@@ -41,7 +41,7 @@ class Gatherer:
         explorer.enter(self._attempt)
         simulator.box.randomness.sample(self._sampler)
         for _ in range(RESETS):
-            start = sampled(simulator.box, self._sampler, simulator.box.referee.top.reset)
+            start = sampled_reset(simulator.box, self._sampler)
             place = next(iter(explorer.session.tree.outcomes(partial(self._begin, start))))[0]
             self.starts[self._met(place)] += 1
         simulator.arm()

@@ -140,7 +140,7 @@ def parts(function: Any) -> list[Any]:
         if str(function.__module__).startswith("verishield."):
             return []
         defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
-        return [*(function.__closure__ or ()), *defaults, vars(function)]
+        return [*(function.__closure__ or ()), *defaults, *[vars(function)] * bool(vars(function))]
     if isinstance(function, partial):
         return [function.func, function.args, function.keywords]
     return [getattr(function, name) for name in ("__self__", "__func__", "__wrapped__") if hasattr(function, name)]
@@ -188,7 +188,7 @@ class Snapshot:
             self.arrays += [(value, value.copy())] * value.flags.writeable
             inner = value.ravel().tolist() if value.dtype.hasobject else ()
         elif kind is Kind.DICT:
-            self.dicts.append((value, copy := dict(value) if edit is None else edit(value, dict(value))))
+            self.dicts.append((value, copy := _items(value) if edit is None else edit(value, _items(value))))
             inner = [*copy, *copy.values()]
         else:
             self.special.append(value)
@@ -228,6 +228,11 @@ class Snapshot:
         return sum(8 + len(copy) for _, copy in self.containers())
 
 
+def _items(mapping: Any) -> dict[Any, Any]:
+    """An `OrderedDict` keeps its order apart."""
+    return mapping.copy() if type(mapping) is dict else dict(mapping.items())
+
+
 _CONTAINERS = Kind.TUPLE, Kind.LIST, Kind.DICT, Kind.SET, Kind.ARRAY
 
 
@@ -260,6 +265,15 @@ class Unchanging:
             made = cls.DICT({cls.of(key, tell): cls.of(item, tell) for key, item in value.items()})
         made.tell = tell
         return made
+
+    @classmethod
+    def parts(cls, value: Any) -> set[int]:
+        """The `id` of each list and dict in such a copy."""
+        if type(value) not in (tuple, cls.LIST, cls.DICT):
+            return set()
+        inner = value.values() if type(value) is cls.DICT else value
+        found = set() if ATOMS.issuperset(map(type, inner)) else set[int]().union(*map(cls.parts, inner))
+        return found if type(value) is tuple else found | {id(value)}
 
     @staticmethod
     def _copy(value: Any, memo: Any = None) -> Any:

@@ -32,6 +32,7 @@ class Tag(Enum):
 
 
 _LIST, _DICT, _SET, _ARRAY, _OBJECT, _SCALAR, _FIXED, _ALIAS, _ANY = Tag
+NOTHING = _ANY
 _UNSAID = _ANY, (_FIXED, "a generator")
 _all_atoms = ATOMS.issuperset
 
@@ -58,8 +59,10 @@ class Walker:
 
     def _way(self, kind: type) -> Callable[[Any], Hashable]:
         way = getattr(self, f"_{kind_of(kind).name.lower()}")
-        if kind_of(kind) in (Kind.DICT, Kind.SET, Kind.ARRAY, Kind.OBJECT, Kind.CALLABLE):
+        if kind_of(kind) in (Kind.DICT, Kind.SET, Kind.ARRAY, Kind.OBJECT):
             way = partial(self._once, way)
+        elif kind_of(kind) is Kind.CALLABLE:
+            way = self._function
         elif kind_of(kind) in (Kind.TUPLE, Kind.LIST):
             way = self._other_tuple if kind_of(kind) is Kind.TUPLE else partial(self._once, self._other_list)
         self._ways[kind] = way
@@ -123,6 +126,16 @@ class Walker:
     def _object(self, value: Any) -> Hashable:
         own = attributes(value)
         return _OBJECT, type(value).__qualname__, *[(name, self.key(own[name])) for name in sorted(own)]
+
+    def _function(self, value: Any) -> Hashable:
+        """Its parts can be shared, and it need not be noted itself, unless it holds itself."""
+        if (place := id(value)) in self.met:
+            return _FIXED, "itself"
+        self.met[place] = None
+        try:
+            return self._callable(value)
+        finally:
+            del self.met[place]
 
     def _callable(self, value: Any) -> Hashable:
         value = value.method if type(value) is Patch else value
@@ -309,7 +322,11 @@ def digest(data: object) -> str:
 
 
 def brief(key: Any) -> Hashable:
-    """A key as plain data, or as a digest if that is long."""
+    """A key as plain data, or as a digest if that is long. An object or a dict of mere counters is `NOTHING`."""
+    if type(key) is tuple and key and (key[0] is _OBJECT or key[0] is _DICT):
+        inner = key[2:] if key[0] is _OBJECT else [value for _, value in key[1:]]
+        if inner and all(part is _ANY for part in inner):
+            return NOTHING
     value = plain(key)
     return value if type(value) is not tuple or len(repr(value)) <= _LONGEST else f"#{digest(value)}"
 

@@ -44,6 +44,11 @@ def sampled(box: Sandbox, sampler: Sampler, call: Callable[[], Any]) -> Any:
     return results[0]
 
 
+def sampled_reset(box: Sandbox, sampler: Sampler) -> Any:
+    """What a reset gives with real draws."""
+    return sampled(box, sampler, partial(box.referee.reset, box.referee.top.reset))[0]
+
+
 def any_action(box: Sandbox, sampler: Sampler, actions: Actions, info: Any) -> int:
     """The place of an action that the environment offers."""
     top, mask = box.referee.top, info.get("action_mask")
@@ -70,7 +75,7 @@ def fly(box: Sandbox, actions: Actions) -> Flight:
     constants, steps = _constants(box, []), 0
     for episode in range(_EPISODES):
         watch = Watch(constants)
-        _, info = sampled(box, sampler, box.referee.top.reset)
+        _, info = sampled_reset(box, sampler)
         for constant in [] if watch.holds() else watch.touched():
             rebuilt = constant.is_equal() if episode else Watch([constant]).is_untouched()
             if not rebuilt or constant.slot.label in plan.helpers or _has_its_own_generator(box, constant):

@@ -65,7 +65,7 @@ class Plan:
     """The first value and the step of each field that seems to count steps."""
     clocks: dict[str, Clock] = field(default_factory=dict)
     unguarded: set[str] = field(default_factory=set)
-    """Large constants of which the state holds a part, so that no copy can stand for them."""
+    """Large arrays that may not be made read-only."""
     tagged: bool = False
     """Whether names end in a digest, since some states differ in nothing that a name shows."""
 

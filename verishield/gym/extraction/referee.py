@@ -6,17 +6,28 @@ from functools import partial
 from inspect import ismethod
 from itertools import pairwise, product
 from math import nan
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from verishield.errors import InputError
 from verishield.formats.hazards import either
+from verishield.gym.extraction.bytecode import flow_of
 from verishield.gym.extraction.heap import ATOMS
 from verishield.gym.extraction.judge import Step, Text, When, holds_within
 from verishield.gym.extraction.keys import Walker, brief
+from verishield.gym.extraction.signals import InexactError
 from verishield.gym.extraction.values import real
-from verishield.gym.stack import REMEMBER_OBSERVATIONS, REMEMBER_REWARDS, Patch, acting_layers, layers, repeats
+from verishield.gym.stack import (
+    REMEMBER_OBSERVATIONS,
+    REMEMBER_REWARDS,
+    Patch,
+    acting_layers,
+    is_third_party,
+    layers,
+    repeats,
+)
 from verishield.model.assembly import GOAL, TERMINAL, UNSAFE
 
 BaseTest = Callable[[Any, Any, Any, Any], object]
@@ -84,6 +95,9 @@ class Referee:
         self.env, self.core, self.top, self.judge = env, env.unwrapped, acting[0], judge
         self.passed = {type(layer).__name__ for layer in layers(env) if layer not in acting}
         """The classes of the wrappers that are left out."""
+        self._outermost, self.outside = acting[1:2], False
+        """Whether steps were repeated beneath some further wrapper."""
+        self.unseen = [type(layer).__name__ for layer in acting if _repeats_unseen(layer)]
         self.flagged = False
         """Whether some `info` has had the key "unsafe"."""
         self._tests = [(mark, given.test) for mark, given in ((UNSAFE, judge.unsafe), (GOAL, judge.goal)) if given]
@@ -122,6 +136,17 @@ class Referee:
             marks |= self._flag(info)
         return result, marks | TERMINAL if terminated else marks
 
+    def reset(self, reset: Callable[[], Any]) -> tuple[Any, bool]:
+        """What a reset gives, and whether a wrapper took an unsafe step in it."""
+        self._marks, self._inner = 0, {id(layer): () for layer, _, _ in self.patches}
+        return reset(), self._marks & UNSAFE > 0
+
+    def assumptions(self) -> list[str]:
+        """What is supposed of steps that could not be judged one by one."""
+        outside = "what a wrapper makes of a repeated step shows any hazard that the step itself does not"
+        unseen = f"the steps that {', '.join(self.unseen)} takes through a class show any hazard in their joint result"
+        return [outside] * (self.outside and self.judge.unsafe is not None) + [unseen] * bool(self.unseen)
+
     def extras(self, observation: Any, action: Any, reward: Any, terminated: Any, info: Any) -> tuple[Hashable, ...]:
         """What a state's name has besides attributes: the user's own name, each label, and whether it is an ending."""
         judge, found = self.judge, list[Hashable]()
@@ -143,8 +168,11 @@ class Referee:
     def _watched(self, layer: Any, step: Callable[[Any], Any], action: Any) -> Any:
         """A step of an inner layer. If it is one of several, each is judged, since the outer step may hide it."""
         if (first := self._inner.get(id(layer))) is not None:
+            if first and (self.judge.labels or self.judge.ruled):
+                raise InexactError("a rule would not see each step that a wrapper repeats; put that outside the shield")
+            self.outside |= bool(first) and layer not in self._outermost
             self._judge_inner(first)
-        before = self.core.s if layer is self.core and self.judge.held else None
+        before = getattr(layer, "s", None) if layer is self.core and self.judge.held else None
         observation, reward, terminated, _, info = result = step(action)
         for mark, _, test in self.judge.own if layer is self.core else ():
             self._marks |= mark if test(layer, before, action, reward) else 0
@@ -158,6 +186,16 @@ class Referee:
     def _judge_inner(self, step: Any) -> None:
         for mark, test in self._tests if step else ():
             self._marks |= mark if holds_within(test, step) else 0
+
+
+def _repeats_unseen(layer: Any) -> bool:
+    """Whether a layer's `step` may call another several times in a way that no patch sees."""
+    for step in (vars(kind).get("step") for kind in type(layer).__mro__):
+        if isinstance(step, FunctionType) and not is_third_party(step):
+            flow, names = flow_of(step.__code__), step.__code__.co_names
+            if flow.calls_again("step") and (layer is layer.unwrapped or "type" in names or "__class__" in names):
+                return "super" in names or "type" in names or "__class__" in names
+    return False
 
 
 def _real(value: Any) -> Any:

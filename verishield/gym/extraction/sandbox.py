@@ -9,7 +9,7 @@ from threading import RLock, get_ident
 from typing import Any
 
 from verishield.gym.extraction.heap import ABSENT, Kind, Snapshot, kind_of, slots_of
-from verishield.gym.extraction.keys import foreign
+from verishield.gym.extraction.keys import foreign, is_slot
 from verishield.gym.extraction.patches import Randomness, assign
 from verishield.gym.extraction.plan import Plan, short
 from verishield.gym.extraction.referee import Judge, Referee
@@ -58,6 +58,8 @@ class Sandbox:
     def __init__(self, env: Any, judge: Judge, plan: Plan, tree: Tree, randomness: Randomness, finds: bool) -> None:
         self.env, self.plan, self.tree, self.randomness = env, plan, tree, randomness
         self.scope, self._judge = Scope(env, judge.acting(env), judge.functions, plan, finds), judge
+        plan.changing = self.scope.labels(plan.changing)
+        plan.levels = {x: level for x, level in plan.levels.items() if not is_slot(x) or x in plan.changing}
         self.wholes = [holder for holder in self.scope.holders.values() if holder.names is None]
         self.holder_of = {id(holder.owner): holder for holder in self.wholes}
         self.on_read: Callable[[Any, str], Any] | None = None

@@ -14,6 +14,7 @@ import gymnasium
 from verishield.gym.extraction.bytecode import flow_of
 from verishield.gym.extraction.heap import ABSENT, Kind, Snapshot, attributes, kind_of, slots_of
 from verishield.gym.extraction.plan import Plan
+from verishield.gym.extraction.signals import InexactError
 from verishield.gym.stack import layers
 
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("purelib", "platlib")})
@@ -24,6 +25,8 @@ _OUTSIDE = {"os", "socket", "subprocess", "ctypes", "sqlite3", "urllib", "http",
 _OUTSIDE |= {"mmap", "shelve", "dbm", "pathlib", "asyncio", "threading"}
 _NOT_STATE = frozenset({"step", "reset", "env", "render_mode", "spec", "_cached_spec", "_np_random_seed"})
 _DEEPEST = 4
+LAZY = "._np_random"
+"""How the slot of Gymnasium's own generator ends, which is made when it is first needed."""
 
 
 @dataclass(eq=False)
@@ -89,6 +92,8 @@ class Scope:
         self._classes, self._followed, self._walked = dict[type, None](), dict[int, Any](), set[str]()
         self._bindings: list[tuple[Mapping[str, Any], str, Any]] = []
         self._namespaces: dict[str, ModuleType] = {}
+        self._passing = False
+        """Whether the value that is being followed changes, so that the variables of its closures are part of it."""
         self._made: set[type] = set()
         """The classes that the code may call."""
         self._members: dict[type, Mapping[str, Any]] = {}
@@ -98,10 +103,10 @@ class Scope:
         self._meet([*functions, *(vars(layer).get(name) for layer in acting for name in ("step", "reset"))])
         while self._widen():
             continue
-        for holder in self.holders.values():
-            methods = {name for name in self.names if callable(getattr(type(holder.owner), name, None))}
-            self._bindings += [(holder.own, name, holder.own.get(name)) for name in methods if holder.names is None]
-        self._bindings = list({(id(own), name): (own, name, x) for own, name, x in self._bindings}.values())
+        groups: dict[int, tuple[Mapping[str, Any], dict[str, Any]]] = {}
+        for own, name, value in self._bindings:
+            groups.setdefault(id(own), (own, {}))[1][name] = value
+        self._current = [(own.get, tuple(bound), tuple(bound.values())) for own, bound in groups.values()]
 
     def slots(self) -> Iterator[Slot]:
         """Those that the code can reach, in a fixed order."""
@@ -114,6 +119,11 @@ class Scope:
         holder, _, name = label.rpartition(".")
         return Slot(label, self.holders[holder], name)
 
+    def present(self) -> set[str]:
+        """The attributes that the code can reach. One more would hide a default, or a class's own."""
+        wholes = (slot.label for slot in self.slots() if slot.holder.names is None)
+        return {label for label in [*wholes, *self.foreign] if not label.endswith(LAZY)}
+
     def labels(self, labels: Iterable[str]) -> set[str]:
         """Those of some slots whose holders are here."""
         return {label for label in labels if label.rpartition(".")[0] in self.holders}
@@ -121,11 +131,11 @@ class Scope:
     def globals_of(self, module: str) -> list[dict[str, Any]]:
         """Those of the modules of a name."""
         found = [own for own in self.modules.values() if str(own.get("__name__")) == module]
-        return found or [vars(sys.modules[module])] * (module in sys.modules)
+        return found or ([vars(sys.modules[module])] if module in sys.modules else [])
 
     def is_current(self) -> bool:
-        """Whether no function that was followed has been replaced, in its module, its class or its layer."""
-        return all(own.get(name) is value for own, name, value in self._bindings)
+        """Whether no function that was followed has been replaced, in its module or its class."""
+        return all(tuple(map(get, names)) == values for get, names, values in self._current)
 
     @cached_property
     def catches(self) -> bool:
@@ -160,7 +170,7 @@ class Scope:
             inner = f"{label}.{name}"
             if kind_of(type(value)) is not Kind.OBJECT or id(value) in self.pinned or inner in self.plan.changing:
                 continue
-            plain = hasattr(value, "__dict__") and self._is_theirs(type(value).__module__) and name not in _NOT_STATE
+            plain = hasattr(value, "__dict__") and self._is_theirs(_module_of(type(value))) and name not in _NOT_STATE
             if plain and (inner in self.plan.helpers or (self._finds and depth < _DEEPEST and not self._wraps(value))):
                 self.plan.helpers.add(inner)
                 self._hold(inner, value, depth + 1)
@@ -181,7 +191,7 @@ class Scope:
         before = len(self.code), len(self._walked), len(self.holders), len(self._classes), len(self._made)
         anything = "getattr" in self.names
         for kind in list(self._classes):
-            if self._is_theirs(kind.__module__):
+            if self._is_theirs(_module_of(kind)):
                 own = vars(kind)
                 chosen = [n for n in own if (anything or n in self.names or n.startswith("__")) and "render" not in n]
                 chosen = [name for name in chosen if name not in ("__init__", "__post_init__") or kind in self._made]
@@ -191,8 +201,10 @@ class Scope:
         for slot in list(self.slots()):
             if slot.label not in self._walked:
                 self._walked.add(slot.label)
+                self._passing = slot.label in self.plan.changing
                 if not self._wraps(slot.value) and (foreign := self._meet([slot.value])):
                     self.foreign[slot.label] = foreign
+                self._passing = False
         return before != (len(self.code), len(self._walked), len(self.holders), len(self._classes), len(self._made))
 
     def _meet_members(self, kind: type, names: list[str]) -> None:
@@ -245,8 +257,9 @@ class Scope:
             elif kind is Kind.FOREIGN:
                 foreign = which
             elif kind is Kind.CALLABLE:
-                self._is_theirs(getattr(value, "__module__", None), used=not isinstance(value, partial))
-            elif self._is_theirs(which.__module__, used=True):
+                theirs = self._is_theirs(getattr(value, "__module__", None), used=not isinstance(value, partial))
+                self.outside.update(["functools.cache"] * (theirs and hasattr(value, "cache_info")))
+            elif self._is_theirs(_module_of(which), used=True):
                 self._classes |= dict.fromkeys(which.__mro__)
                 self._made.update(which.__mro__ if which is value else ())
         return foreign
@@ -260,11 +273,11 @@ class Scope:
             return
         self._followed[id(function)], code = function, function.__code__
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-        if not self._is_theirs(module := function.__globals__.get("__name__"), used=True):
+        if not self._is_theirs(module := function.__globals__.get("__name__", "None"), used=True):
             wrapped = [attributes(cell).get("cell_contents") for cell in cells.values()]
             self._meet([inner for inner in wrapped if type(inner) is FunctionType])  # as under a decorator
             return
-        for name, cell in cells.items():
+        for name, cell in () if self._passing else cells.items():
             if self._is_code(value := attributes(cell).get("cell_contents")):
                 self._meet([value] * (name != "__class__"))
                 self.pinned.setdefault(id(cell), name)
@@ -272,7 +285,7 @@ class Scope:
                 self._variable(f"{code.co_qualname}:{name}", cell, _Slotted(cell), "cell_contents")
                 self.pinned[id(cell)] = name
         for name in "__defaults__", "__kwdefaults__":
-            if getattr(function, name):
+            if getattr(function, name) and not self._passing:
                 self._variable(code.co_qualname, function, _Function(function), name)
         for name in vars(function).keys() - {"__wrapped__", "__isabstractmethod__", "__override__"}:
             self._variable(f"{code.co_qualname}:attributes", None, vars(function), name)
@@ -280,6 +293,8 @@ class Scope:
         for inner in _within(code):
             self.code[inner], flow = None, flow_of(inner)
             self.names.update(inner.co_names, (x for x in inner.co_consts if type(x) is str and x.isidentifier()))
+            if any(i.opname == "STORE_ATTR" and i.argval == "__class__" for i in flow.instructions):
+                raise InexactError(f"{inner.co_qualname} assigns __class__, which no snapshot keeps; use an attribute")
             self.reflects |= flow.reflection is None
             self.looked_for |= flow.reflection or set()
             self.outside.update({"open", "input"}.intersection(flow.globals) - function.__globals__.keys())
@@ -318,6 +333,11 @@ class _Function(NamedTuple):
 
     def get(self, name: str, default: Any = None) -> Any:
         return getattr(self.function, name, default)
+
+
+def _module_of(kind: type) -> str:
+    """A class that `exec` made without a module claims to be built in."""
+    return "None" if kind.__module__ == "builtins" and kind.__flags__ >> 9 & 1 else kind.__module__
 
 
 def _is_installed(package: str) -> bool:

@@ -14,10 +14,11 @@ from verishield.gym.extraction.generators import Sampler
 from verishield.gym.extraction.keys import digest
 from verishield.gym.extraction.loops import Retries
 from verishield.gym.extraction.patches import Randomness, shadow
-from verishield.gym.extraction.pilot import Flight, find_clock, fly, sampled
+from verishield.gym.extraction.pilot import Flight, find_clock, fly, sampled_reset
 from verishield.gym.extraction.plan import CLOCK, STATE, Plan
 from verishield.gym.extraction.referee import Judge
 from verishield.gym.extraction.sandbox import Sandbox, SurveyAgainError
+from verishield.gym.extraction.scope import LAZY
 from verishield.gym.extraction.signals import LEARN, InexactError, is_ours, line_of
 from verishield.gym.extraction.simulator import Arrival, Concrete, FailedError, Simulator
 from verishield.gym.extraction.tree import Tree
@@ -115,17 +116,19 @@ class Session:
 
     def _refining(self, box: Sandbox, live: Start | None, arrive: Arrival, work: Callable[[Attempt], T]) -> T:
         plan, scope, origin = self.plan, box.scope, Concrete(box)
-        start = live or Start(*sampled(box, Sampler(0), box.referee.top.reset))
+        start = live or Start(*sampled_reset(box, Sampler(0)))
         slots = {
             slot.label: slot
             for slot in [*scope.slots(), *map(scope.slot, plan.constants & scope.labels(plan.constants))]
         }
         constants = {label: Constant(slot, scope.pinned) for label, slot in slots.items() if label not in plan.changing}
-        at_start = Concrete(box)
+        at_start, present = Concrete(box), scope.present()
         self.tree.eager = any(flow_of(code).asks_identity for code in scope.code)
 
         def digest_now(labels: set[str] = plan.constants) -> str:
-            return constants_digest(scope.digest, {x: constants[x] for x in labels if x in constants})
+            return constants_digest(
+                scope.digest, present - plan.changing, {x: constants[x] for x in labels if x in constants}
+            )
 
         while True:
             self.tick()
@@ -174,7 +177,7 @@ class Session:
             if level == CLOCK and clock and label in plan.strides and clock.period < clock.count:
                 plan.clocks[label] = clock.telling(error.classes)
             elif level != NUMBER or not self._wound(box, start, label):
-                plan.levels[label] = LOG if level == NUMBERS and label in plan.tallies else STATE
+                plan.levels[label] = LOG if level == NUMBERS else STATE
             self.shadowed.clear()
 
     def _wound(self, box: Sandbox, start: Concrete, label: str) -> bool:
@@ -197,6 +200,8 @@ class Session:
         cause: Any = error.__cause__
         frames = [(frame, line) for frame, line in traceback.walk_tb(cause.__traceback__) if not is_ours(frame)]
         place = line_of(frames[-1][0].f_code.co_filename, frames[-1][1]) if frames else "the environment"
+        if isinstance(cause, InexactError):
+            return InexactError(f"{self.source}: {cause}")
         if isinstance(cause, TypeError) and ("Draw" in str(cause) or "dtype('O')" in str(cause)):
             return InexactError(
                 f"{self.source}: {place} needs the exact value of a real number that was drawn; {LEARN}"
@@ -204,6 +209,7 @@ class Session:
         return InexactError(f"{self.source}: {place} raised {type(cause).__name__}: {cause}{error}")
 
 
-def constants_digest(code: str, constants: dict[str, Constant]) -> str:
-    """It is the same in any process, for environments whose steps do the same."""
-    return digest([code, sorted((label, constant.digest) for label, constant in constants.items())])
+def constants_digest(code: str, present: set[str], constants: dict[str, Constant]) -> str:
+    """It is the same in any process, for environments whose steps do the same. `present` has the unchanging slots."""
+    values = [(label, constant.digest) for label, constant in constants.items() if not label.endswith(LAZY)]
+    return digest([code, sorted(present), sorted(values)])

@@ -1,6 +1,6 @@
 """Runs one step of a sandboxed environment from any state that has been met, with only the plan's fields in place."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from hashlib import blake2b
 from typing import Any, NamedTuple
@@ -9,11 +9,12 @@ import numpy as np
 
 from verishield.gym.extraction.constants import LARGE_ARRAY, Constant, Watch
 from verishield.gym.extraction.draws import Draw
-from verishield.gym.extraction.heap import ABSENT, Snapshot, Unchanging
+from verishield.gym.extraction.heap import ABSENT, ATOMS, Snapshot, Unchanging
 from verishield.gym.extraction.keys import Reader, Walker, is_slot
 from verishield.gym.extraction.plan import CLOCK, STATE, Plan, field_of, first_level, is_record
 from verishield.gym.extraction.sandbox import Sandbox, SurveyAgainError
 from verishield.gym.extraction.scope import Holder, Slot
+from verishield.gym.extraction.signals import InexactError
 from verishield.gym.extraction.values import (
     ABSTRACT,
     NUMBER,
@@ -90,8 +91,10 @@ class Simulator:
         self._edits: dict[type, list[str]] = {}
         self._strays: dict[tuple[int, int], tuple[int, int]] = {}
         self._guarded: dict[Constant, Any] = {}
+        self._copies: dict[Constant, set[int]] = {}
         self._everything = self._watch = Watch(constants.values())
         self._reachable = set[int]().union(*(constant.snapshot.seen for constant in constants.values()))
+        self._carried: list[Slot] = []
         self._dropped: list[tuple[Any, str]] = []
         self._known: list[tuple[set[str], Any]] = []
 
@@ -113,12 +116,13 @@ class Simulator:
 
     def disarm(self) -> None:
         """Put the environment back as it was when this was made."""
-        self.box.on_read, self.reader.stepping = None, False
+        self.box.on_read, self.reader.stepping, self._carried = None, False, []
         self._start.restore()
         for constant in self._guarded:
             for array, _ in constant.snapshot.arrays:
                 array.flags.writeable = True
-        self._guarded = {}
+        self._reachable.difference_update(*self._copies.values())
+        self._guarded, self._copies = {}, {}
 
     def _rewatch(self) -> None:
         read = [self._constants[label] for label in self.plan.constants if label in self._constants]
@@ -142,6 +146,8 @@ class Simulator:
                 self._guarded[constant] = copy = Unchanging.of(constant.value, partial(self._written, slot))
             except TypeError:
                 return
+            self._copies[constant] = Unchanging.parts(copy)
+            self._reachable |= self._copies[constant]
             slot.holder.put(slot.name, copy)
 
     def _written(self, slot: Slot) -> None:
@@ -191,6 +197,8 @@ class Simulator:
             if not known.issuperset(own):
                 self._adopt(known, own)
         key, goes_on = reader.state(), not marks & ENDS
+        if not self._reachable.isdisjoint(reader.met):
+            self._share(self._constants.values())
         if state.clocks and goes_on:
             self._check_clocks(state, truncated)
         if type(reward) not in REALS:
@@ -198,18 +206,53 @@ class Simulator:
         last = None if marks & TERMINAL else (truncated is True or truncated is np.True_) and self._cuts_short
         return self._arrive((key, extras) if extras else key, observation, info, goes_on), marks, reward, last
 
-    def reset(self, origin: Concrete) -> Hashable:
+    def reset(self, prepare: Callable[[], None]) -> Hashable:
         """One run of a reset, for a tree, with the environment not armed."""
-        origin.restore()
+        prepare()
         try:
-            observation, info = self._referee.top.reset()
+            (observation, info), unsafe = self._referee.reset(self._referee.top.reset)
         except Exception as error:
             raise FailedError from error
+        for slot in self._carried:
+            getattr(slot.holder.owner, slot.name, None)
+        if unsafe:
+            raise InexactError("a wrapper takes steps within reset, and one can be unsafe before the agent has acted")
         self.tree.mute = True
         if not self._everything.holds():
             self._promote([constant for constant in self._everything.touched() if not constant.is_equal()])
         self.tree.mute = False
         return self.begin(observation, info), 0, 0, False
+
+    def after_any_episode(self, kept: set[str]) -> Callable[[], None]:
+        """What prepares a reset for which each changing number may have any value.
+
+        Any other changing slot that the reset reads, or leaves as it is, is added to `kept`.
+        """
+        origin, slots = Concrete(self.box), list(map(self.scope.slot, sorted(self.plan.changing)))
+        numbers = [slot for slot in slots if slot.value is not None and first_level(slot.value) == NUMBER]
+        others = {slot.label: (slot, slot.value) for slot in slots if slot not in numbers and slot.value is not ABSENT}
+        hidden = [
+            s for s, _ in others.values() if s.holder.names is None and self.box.hide(type(s.holder.owner), s.name)
+        ]
+        kept.update(others.keys() & self.plan.levels.keys() - {slot.label for slot in hidden})
+
+        def read(owner: object, name: str) -> Any:
+            holder = self.box.holder_of.get(id(owner))
+            if holder is None or (label := f"{holder.label}.{name}") not in others:
+                return ABSENT
+            kept.update({label} & self.plan.levels.keys())
+            holder.put(name, others[label][1])
+            return others[label][1]
+
+        def prepare() -> None:
+            origin.restore()
+            for slot in numbers:
+                slot.holder.put(slot.name, Opaque(self.tree, [slot.label]))
+            for slot in hidden:
+                slot.holder.put(slot.name, ABSENT)
+
+        self.box.on_read, self._carried = read, [slot for slot in hidden if slot.label in self.plan.levels]
+        return prepare
 
     def begin(self, observation: Any, info: Any) -> Hashable:
         """The start that the environment is in."""
@@ -217,8 +260,25 @@ class Simulator:
             extras = self._referee.has_extras and self._referee.extras(observation, None, 0, False, info)
         except Exception as error:
             raise FailedError from error
-        key = self.reader.state()
+        key, pinned = self.reader.state(), self.scope.pinned
+        if self.reader.met:
+            self._share(
+                each if each.slot.value is each.value else Constant(each.slot, pinned)
+                for each in self._constants.values()
+                if type(each.value) not in ATOMS
+            )
         return self._arrive((key, extras) if extras else key, observation, info, True)
+
+    def _share(self, constants: Iterable[Constant]) -> None:
+        """A constant of which the state holds a part joins the state. Only so does a key say which part that is."""
+        met = self.reader.met
+        self._promote(
+            [
+                each
+                for each in constants
+                if not (each.snapshot.seen.isdisjoint(met) and self._copies.get(each, set()).isdisjoint(met))
+            ]
+        )
 
     def fingerprint(self, variables: list[object]) -> Hashable:
         """A key for some variables and all that a step or a reset has changed so far."""
@@ -232,6 +292,10 @@ class Simulator:
             slot.value for slot in self.scope.slots() if not getattr(self._constants.get(slot.label), "is_large", 0)
         ]
         return self._walker.whole(small + variables)
+
+    def has_its_constants(self) -> bool:
+        """Whether a reset has left them as they were."""
+        return self._everything.holds() or all(constant.is_equal() for constant in self._everything.touched())
 
     def require_untouched(self) -> None:
         """Look at the large constants too, which something may have written past their guards."""
@@ -351,7 +415,7 @@ class Simulator:
         return State(values, pairs, puts, deep, counts, {label: value for label, (value, _) in clocks.items()}, mask)
 
     def _require_apart(self, deep: Snapshot, left_out: dict[int, tuple[str, Any]]) -> None:
-        """What a stand-in or a guard replaces must not be reached in any other way."""
+        """What a stand-in replaces must not be reached in any other way."""
         bases = {id(live.base) for live, _ in deep.arrays} if left_out else set()
         for place, (label, value) in left_out.items():
             if (
@@ -361,12 +425,6 @@ class Simulator:
                 or getattr(value, "base", None) is not None
             ):
                 raise MattersError([label])
-        if not self._reachable.isdisjoint(deep.seen):
-            large = (each for each in self._constants.values() if each.is_large)
-            shared = {each.slot.label for each in large if not each.snapshot.seen.isdisjoint(deep.seen)}
-            if shared - self.plan.unguarded:
-                self.plan.unguarded |= shared
-                raise MattersError([])
 
     def _read_of(self, kind: type) -> list[str]:
         """The attributes of a class that steps read. The others are hidden from now on."""

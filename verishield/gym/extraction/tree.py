@@ -161,8 +161,9 @@ class Tree:
             if watching and self.searches:
                 self.searches -= 1
                 self.watching = self.searches > 0 or self.watcher.has_heads
-            if not self.ways % _WIDE:
+            if not self.runs % 32:
                 self._tick()
+            if not self.ways % _WIDE:
                 self.watching, self.searches = True, max(self.searches, _WINDOW)
 
     def gather(self) -> Found:
