@@ -93,5 +93,5 @@ def test_the_model_of_a_layout_is_the_explored_one(name):
         assert (pose, ours.allowed(pose)) == ((*state[1], state[0]), theirs.allowed(state))
         for action in ours.allowed(pose):
             pair = (*ours.mdp.successors(pose, action), *theirs.mdp.successors(state, action))
-            pending += [pair] * (pair not in pending)
+            pending += [pair] * (pair not in pending and ours.allowed(pair[0]) != ("<stay>",))
     assert len(pending) > 30

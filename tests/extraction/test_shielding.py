@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from gymnasium import wrappers
 from gymnasium.envs.toy_text.blackjack import is_bust
-from gymnasium.spaces import MultiDiscrete
+from gymnasium.spaces import Discrete, MultiDiscrete
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from scipy.stats import binomtest
 from toys import Toy, attack
@@ -327,6 +327,10 @@ def test_a_new_attribute_or_method_is_noticed_and_an_unseeded_generator_is_not_o
     assert not any(env.step(1)[4]["unsafe"] for _ in range(30))
     core.near = 4
     assert attack(env, lambda core, _: core.x >= 4, 200)[0] == 0
+    env = vs.ShieldWrapper(core := Toy(lambda env, action: action == env.room.n - 1, room=Discrete(2)), unsafe="cost")
+    assert env.reset()[1]["action_mask"].tolist() == [1, 0]
+    core.room.n = 1
+    assert env.reset()[1]["action_mask"].tolist() == [0, 1]
     core.step = lambda action: (0, 0, False, False, {"cost": 1})
     with pytest.raises(vs.MismatchError, match="since the reset"):
         env.step(0)

@@ -396,6 +396,11 @@ ALIKE = {
         lambda e: setattr(e, "at", e.pair[1]),
         lambda e: e.at is e.pair[1],
     ),
+    "a list that is written through": (
+        lambda e: [setattr(e, name, [0]) for name in "lr"] and setattr(e, "at", e.l),
+        lambda e: setattr(e, "at", e.r),
+        lambda e: e.at.__setitem__(0, 1) or (e.r[0], e.at.__setitem__(0, 0))[0],
+    ),
     "a dict's order": (lambda e: setattr(e, "order", {"a": 1, "b": 1}), rotate, lambda e: next(iter(e.order)) == "b"),
 }
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Hashable, Iterable
 from functools import cached_property
+from itertools import combinations
+from operator import is_not
 from typing import Any
 
 from gymnasium import Space
 
-from verishield.gym.extraction.heap import ABSENT, Snapshot
+from verishield.gym.extraction.heap import ABSENT, ATOMS, Snapshot
 from verishield.gym.extraction.keys import Walker, digest, plain
 from verishield.gym.extraction.scope import Holder, Slot
 
@@ -23,6 +25,8 @@ class Constant:
         self.slot, self.value, self._pinned = slot, slot.value, pinned
         self.snapshot = Snapshot([self.value], pinned)
         self.key = self._key()
+        spaces = [vars(each) for each in self.snapshot.special if isinstance(each, Space)]
+        self.spaces = [(own.get, _OF_A_SPACE, tuple(map(own.get, _OF_A_SPACE))) for own in spaces]
         self.is_large = self.snapshot.size > LARGE or any(a.nbytes > LARGE_ARRAY for a, _ in self.snapshot.arrays)
 
     def _key(self) -> Hashable:
@@ -54,20 +58,19 @@ class Watch:
         self._live, self._copies = [live for live, _ in pairs], [copy for _, copy in pairs]
         self._dicts = [live for live, copy in pairs if isinstance(live, dict) and len(copy) > 1]
         self._orders = [tuple(copy) for live, copy in pairs if isinstance(live, dict) and len(copy) > 1]
-        spaces = [vars(each) for snapshot in snapshots for each in snapshot.special if isinstance(each, Space)]
-        self._slots += [(own.get, _OF_A_SPACE, tuple(map(own.get, _OF_A_SPACE))) for own in spaces]
+        contents = [(live, tuple(_values(copy))) for live, copy in pairs if not isinstance(live, set)]
+        self._nested = [(live, own) for live, own in contents if not all(map(_is_flat, own))]
+        """The containers in which it matters which object a value is."""
+        self._slots += [space for constant in self.constants for space in constant.spaces]
         self._arrays = [(live.tobytes, copy.tobytes()) for snapshot in snapshots for live, copy in snapshot.arrays]
         self._slotted = [pair for snapshot in snapshots for pair in snapshot.slots]
         self._is_flat = not (self._live or self._arrays or self._slotted)
 
     def holds(self) -> bool:
-        """Whether nothing has changed. A value that was replaced by an equal one may count as changed."""
-        try:
-            for get, names, values in self._slots:
-                if tuple(map(get, names)) != values:
-                    return False
-        except ValueError:  # two arrays were compared
-            return False
+        """Whether nothing has changed. A value that was replaced by an equal one has."""
+        for get, names, values in self._slots:
+            if any(map(is_not, map(get, names), values)):
+                return False
         return self._is_flat or self.is_untouched()
 
     def is_untouched(self) -> bool:
@@ -75,6 +78,9 @@ class Watch:
         try:
             for read, data in self._arrays:
                 if read() != data:
+                    return False
+            for live, values in self._nested:
+                if any(map(is_not, _values(live), values)):
                     return False
             for own, copy in self._slotted:
                 if type(own)(own.owner) != copy:
@@ -86,3 +92,19 @@ class Watch:
     def touched(self) -> list[Constant]:
         """Those that do not hold."""
         return [each for each in self.constants if not Watch([each], {each} & self._trusted).holds()]
+
+
+def sharing(constants: Iterable[Constant]) -> list[tuple[str, str]]:
+    """The pairs of slots that have a mutable part in common."""
+    deep = sorted(
+        (constant.slot.label, constant.snapshot.mutable) for constant in constants if constant.snapshot.mutable
+    )
+    return [(one, other) for (one, ours), (other, theirs) in combinations(deep, 2) if not ours.isdisjoint(theirs)]
+
+
+def _values(container: Any) -> Any:
+    return container.values() if isinstance(container, dict) else container
+
+
+def _is_flat(value: Any) -> bool:
+    return type(value) in ATOMS or (type(value) is tuple and all(map(_is_flat, value)))

@@ -1,7 +1,8 @@
 """The search over an environment's states. It goes depth first, and so meets an endless attribute soon."""
 
 from collections import deque
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
+from fractions import Fraction
 from functools import partial
 from operator import or_
 from typing import Any
@@ -16,7 +17,7 @@ from verishield.gym.extraction.rows import Row, Transitions, difference
 from verishield.gym.extraction.session import Attempt, Session
 from verishield.gym.extraction.signals import InexactError
 from verishield.gym.extraction.simulator import ENDS, FailedError, Simulator, State
-from verishield.gym.extraction.tree import Found, add
+from verishield.gym.extraction.tree import MOST_WAYS, Found, add
 from verishield.gym.extraction.values import MattersError
 from verishield.gym.spaces import Actions
 from verishield.gym.stack import REMEMBER_OBSERVATIONS, REMEMBER_REWARDS
@@ -25,6 +26,8 @@ from verishield.resources.limits import Limits
 
 LEAST_TESTS = 50_000
 """Snapshots that `state=` merges are compared for this many runs, or for as many as the model took."""
+RARE = 1e-9
+_FAILED = None, 0, 0, False
 _SPARE = 20_000
 _NEW, _WAITING, _QUEUED, _DONE = range(4)
 
@@ -185,8 +188,7 @@ class Explorer:
         found = []
         for number in range(len(self.actions.names)):
             try:
-                run = partial(self._run, state, partial(self.actions.given, number))
-                found.append(self.session.tree.outcomes(run))
+                found.append(self.completed(partial(self.simulator.step, state, partial(self.actions.given, number))))
             except FailedError as error:
                 mask = self.simulator.own_mask(state)
                 if np.shape(mask) != (len(self.actions.names),) or mask[number] or not np.any(mask):
@@ -195,13 +197,26 @@ class Explorer:
                 found.append({})
         return found
 
-    def _run(self, state: State, action: Any) -> Hashable:
-        try:
-            return self.simulator.step(state, action)
-        except FailedError:
-            if self.session.tree.top:
-                raise
-            return None, 0, 0, False  # only a float's rounding leads there
+    def completed(self, run: Callable[[], Hashable], most: int = MOST_WAYS) -> Found:
+        """The outcomes of the runs that raise no error. An error is let pass only if it is all but impossible, as when
+        a loop gives up, since it is no step."""
+        tree, errors = self.session.tree, list[FailedError]()
+
+        def guarded() -> Hashable:
+            try:
+                return run()
+            except FailedError as error:
+                if tree.top and not tree.watching:  # within a loop, how likely the run is shows only later
+                    raise
+                errors.append(error)
+                return _FAILED
+
+        found = tree.outcomes(guarded, most)
+        if errors:
+            if (failure := Fraction(*found.pop(_FAILED, (0, 1)))) > RARE:
+                raise errors[0]
+            return {outcome: (Fraction(*p) / (1 - failure)).as_integer_ratio() for outcome, p in found.items()}
+        return found
 
     def keep(self, place: int, outcomes: list[Found]) -> None:
         """Note what a place's actions do."""
@@ -209,8 +224,6 @@ class Explorer:
         for found in outcomes:
             row.append(by_name := Found())
             for (target, marks, reward, _), share in found.items():
-                if target is None:
-                    continue
                 if (outcome := (state_of[target], marks, reward)) in by_name:
                     add(by_name, outcome, *share)
                 else:

@@ -1,7 +1,7 @@
 """Gives the models of an environment: from all its starts, or from the one that it is in."""
 
 import json
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
 from fractions import Fraction
@@ -21,7 +21,7 @@ from verishield.gym.extraction.plan import short
 from verishield.gym.extraction.referee import Judge
 from verishield.gym.extraction.session import Attempt, Start
 from verishield.gym.extraction.signals import InexactError, TooManyError
-from verishield.gym.extraction.simulator import ENDS, FailedError
+from verishield.gym.extraction.simulator import ENDS, FailedError, Simulator
 from verishield.gym.extraction.spreading import explore_on, packed
 from verishield.gym.extraction.tree import MOST_WAYS, Found
 from verishield.gym.extraction.values import MattersError, equal, merged
@@ -127,7 +127,7 @@ class Extractor:
     def _starts(self, attempt: Attempt, most: int, strict: bool = False) -> Found | None:
         """The probability of each place after a reset. It is None if that cannot be had, unless it must be."""
         try:
-            found = self.session.tree.outcomes(partial(attempt.simulator.reset, attempt.origin.restore), most)
+            return self._resets(attempt.simulator, attempt.origin.restore, most)
         except (InexactError, MattersError, FailedError) as error:
             drawn = not isinstance(error, MattersError) or (
                 error.sources and not error.sources & self.session.plan.levels.keys()
@@ -137,6 +137,9 @@ class Extractor:
                     raise TooManyError(f"{error}. ShieldWrapper explores each start as it comes") from None
                 raise
             return None
+
+    def _resets(self, simulator: Simulator, prepare: Callable[[], None], most: int = MOST_WAYS) -> Found:
+        found = self.explorer.completed(partial(simulator.reset, prepare), most)
         return merged(found, lambda outcome: outcome[0])
 
     def _explore(self, attempt: Attempt, places: list[int], most_runs: int | None = None) -> bool:
@@ -197,12 +200,12 @@ class Extractor:
         """A reset after an episode must have the same starts, whatever numbers that left behind."""
         explorer, simulator, kept = self.explorer, attempt.simulator, set[str]()
         try:
-            again = self.session.tree.outcomes(partial(simulator.reset, simulator.after_any_episode(kept)))
+            again = self._resets(simulator, simulator.after_any_episode(kept))
         except (MattersError, FailedError) as error:
             if getattr(error, "scope", None) is not None or getattr(error, "sources", None) == frozenset():
                 raise
             raise self._remembers(getattr(error, "sources", ())) from None
-        if not equal(merged(again, lambda outcome: explorer.state_of[outcome[0]]), starts):
+        if not equal(merged(again, explorer.state_of.__getitem__), starts):
             raise self._remembers(kept)
         if kept:
             names = ", ".join(sorted(map(short, kept)))

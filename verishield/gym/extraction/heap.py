@@ -223,6 +223,11 @@ class Snapshot:
         yield from self.refills
 
     @property
+    def mutable(self) -> set[int]:
+        """The `id` of each container and object."""
+        return self.seen.difference(id(each) for each in self.special if kind_of(type(each)) is not Kind.OBJECT)
+
+    @property
     def size(self) -> int:
         """About how long comparing the containers takes, in elements of a list."""
         return sum(8 + len(copy) for _, copy in self.containers())

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from verishield.errors import InputError
-from verishield.gym.extraction.constants import Constant, Watch
+from verishield.gym.extraction.constants import Constant, Watch, sharing
 from verishield.gym.extraction.explorer import name_of
 from verishield.gym.extraction.keys import Reader
 from verishield.gym.extraction.plan import Plan, short
@@ -52,7 +52,10 @@ class Live:
         touched = self._all.touched()
         if any(each.slot.label in self.plan.helpers or not each.is_equal() for each in touched):
             return False
-        self._adopt(self.constants | {each.slot.label: Constant(each.slot, self.scope.pinned) for each in touched})
+        now = self.constants | {each.slot.label: Constant(each.slot, self.scope.pinned) for each in touched}
+        if sharing(now.values()) != sharing(self.constants.values()):
+            return False
+        self._adopt(now)
         return True
 
     def drift(self) -> str | None:

@@ -293,7 +293,8 @@ class Scope:
         for inner in _within(code):
             self.code[inner], flow = None, flow_of(inner)
             self.names.update(inner.co_names, (x for x in inner.co_consts if type(x) is str and x.isidentifier()))
-            if any(i.opname == "STORE_ATTR" and i.argval == "__class__" for i in flow.instructions):
+            stores = ("STORE_ATTR", "LOAD_CONST") if "setattr" in inner.co_names else ("STORE_ATTR",)
+            if any(i.opname in stores and i.argval == "__class__" for i in flow.instructions):
                 raise InexactError(f"{inner.co_qualname} assigns __class__, which no snapshot keeps; use an attribute")
             self.reflects |= flow.reflection is None
             self.looked_for |= flow.reflection or set()

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from verishield.errors import InputError
 from verishield.gym.extraction.bytecode import flow_of
-from verishield.gym.extraction.constants import Constant
+from verishield.gym.extraction.constants import Constant, sharing
 from verishield.gym.extraction.draws import Laws
 from verishield.gym.extraction.generators import Sampler
 from verishield.gym.extraction.keys import digest
@@ -212,4 +212,4 @@ class Session:
 def constants_digest(code: str, present: set[str], constants: dict[str, Constant]) -> str:
     """It is the same in any process, for environments whose steps do the same. `present` has the unchanging slots."""
     values = [(label, constant.digest) for label, constant in constants.items() if not label.endswith(LAZY)]
-    return digest([code, sorted(present), sorted(values)])
+    return digest([code, sorted(present), sorted(values), sharing(constants.values())])

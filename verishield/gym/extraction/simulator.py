@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from verishield.gym.extraction.constants import LARGE_ARRAY, Constant, Watch
+from verishield.gym.extraction.constants import LARGE_ARRAY, Constant, Watch, sharing
 from verishield.gym.extraction.draws import Draw
 from verishield.gym.extraction.heap import ABSENT, ATOMS, Snapshot, Unchanging
 from verishield.gym.extraction.keys import Reader, Walker, is_slot
@@ -261,12 +261,13 @@ class Simulator:
         except Exception as error:
             raise FailedError from error
         key, pinned = self.reader.state(), self.scope.pinned
+        known = [each for each in self._constants.values() if type(each.value) not in ATOMS]
+        rebuilt = {each.slot.label: Constant(each.slot, pinned) for each in known if each.slot.value is not each.value}
+        now = [rebuilt.get(each.slot.label, each) for each in known]
+        if rebuilt:  # another reset may share them in another way
+            self._promote([rebuilt[label] for pair in sharing(now) for label in pair if label in rebuilt])
         if self.reader.met:
-            self._share(
-                each if each.slot.value is each.value else Constant(each.slot, pinned)
-                for each in self._constants.values()
-                if type(each.value) not in ATOMS
-            )
+            self._share(now)
         return self._arrive((key, extras) if extras else key, observation, info, True)
 
     def _share(self, constants: Iterable[Constant]) -> None:

@@ -156,9 +156,7 @@ def explore_on(executor: Executor, explorer: Explorer, env: Any, states: dict[in
                 numbers[place]: data for place, data in result.states.items() if explorer.is_waiting(numbers[place])
             }
             for place, row in zip(block, result.rows, strict=True):
-                explorer.keep(
-                    place, [{(numbers[o[0]], *o[1:]): p for o, p in x.items() if o[0] is not None} for x in row]
-                )
+                explorer.keep(place, [{(numbers[o[0]], *o[1:]): p for o, p in x.items()} for x in row])
         explorer.check()
         session.plan.constants |= constants
     return True
