@@ -51,7 +51,6 @@ CASES = {
     "taxi": (lambda: gymnasium.make("Taxi-v4", fickle_passenger=True, is_rainy=True), {}),
     "blackjack": (lambda: gymnasium.make("Blackjack-v1"), BUST),
     "lava": (lambda: grid("LavaGapS7"), {}),
-    "obstacles": (lambda: grid("Dynamic-Obstacles-5x5"), {}),
 }
 
 

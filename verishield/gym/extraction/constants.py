@@ -1,6 +1,6 @@
 """The slots that are not part of the state, and must therefore stay as they are."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Container, Hashable, Iterable
 from functools import cached_property
 from itertools import combinations
 from operator import is_not
@@ -43,9 +43,14 @@ class Constant:
 
 
 class Watch:
-    """Tells quickly that constants are untouched. Of a large one that is `trusted`, only the slot is looked at."""
+    """Tells quickly that constants are untouched. Of a large one that is `trusted`, only the slot is looked at.
 
-    def __init__(self, constants: Iterable[Constant], trusted: Iterable[Constant] = ()) -> None:
+    Within one that is looked at `roughly`, a part may be replaced by an equal one.
+    """
+
+    def __init__(
+        self, constants: Iterable[Constant], trusted: Iterable[Constant] = (), roughly: Container[Constant] = ()
+    ) -> None:
         self.constants, skipped, groups = list(constants), set(trusted), dict[Holder, dict[str, Any]]()
         self._trusted = skipped
         for constant in self.constants:
@@ -56,6 +61,12 @@ class Watch:
         snapshots = [constant.snapshot for constant in self.constants if constant not in skipped]
         pairs = [pair for snapshot in snapshots for pair in snapshot.containers()]
         self._live, self._copies = [live for live, _ in pairs], [copy for _, copy in pairs]
+        pairs = [
+            pair
+            for each in self.constants
+            if each not in skipped and each not in roughly
+            for pair in each.snapshot.containers()
+        ]
         self._dicts = [live for live, copy in pairs if isinstance(live, dict) and len(copy) > 1]
         self._orders = [tuple(copy) for live, copy in pairs if isinstance(live, dict) and len(copy) > 1]
         contents = [(live, tuple(_values(copy))) for live, copy in pairs if not isinstance(live, set)]

@@ -39,9 +39,10 @@ class Live:
         return self.scope.is_current()
 
     def _adopt(self, constants: dict[str, Constant]) -> None:
-        self.constants, self._all = constants, Watch(constants.values())
+        large = {constant for constant in constants.values() if constant.is_large}
+        self.constants, self._all = constants, Watch(constants.values(), (), large)
         self._reachable = set[int]().union(*(constant.snapshot.seen for constant in constants.values()))
-        self._quick = Watch(constants.values(), [constant for constant in constants.values() if constant.is_large])
+        self._quick = Watch(constants.values(), large)
 
     def is_same(self) -> bool:
         """Whether the code and the constants have the values that they had. This is asked at each reset."""

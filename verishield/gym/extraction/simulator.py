@@ -92,7 +92,9 @@ class Simulator:
         self._strays: dict[tuple[int, int], tuple[int, int]] = {}
         self._guarded: dict[Constant, Any] = {}
         self._copies: dict[Constant, set[int]] = {}
-        self._everything = self._watch = Watch(constants.values())
+        self._everything = self._watch = Watch(
+            constants.values(), (), {each for each in constants.values() if each.is_large}
+        )
         self._reachable = set[int]().union(*(constant.snapshot.seen for constant in constants.values()))
         self._carried: list[Slot] = []
         self._dropped: list[tuple[Any, str]] = []
