@@ -19,6 +19,7 @@ import verishield as vs
 
 FUEL = {"left": 0}
 CALLS = 0
+TICKETS = itertools.count()
 
 
 def walk(env, action):
@@ -313,6 +314,7 @@ def test_a_draw_of_torch_is_not_taken_for_determinism():
 
 def test_a_foreign_attribute_that_no_step_reads_is_no_obstacle():
     assert model(walk, window=itertools.count()).states == 4
+    assert model(lambda env, action: walk(env, action) or (env.x > 9 and next(TICKETS))).states == 4
 
 
 def test_state_is_tested_and_named():

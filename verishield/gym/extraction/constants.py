@@ -25,7 +25,7 @@ class Constant:
         self.slot, self.value, self._pinned = slot, slot.value, pinned
         self.snapshot = Snapshot([self.value], pinned)
         self.key = self._key()
-        spaces = [vars(each) for each in self.snapshot.special if isinstance(each, Space)]
+        spaces = [vars(each) for each in self.snapshot.special if issubclass(type(each), Space)]
         self.spaces = [(own.get, _OF_A_SPACE, tuple(map(own.get, _OF_A_SPACE))) for own in spaces]
         self.is_large = self.snapshot.size > LARGE or any(a.nbytes > LARGE_ARRAY for a, _ in self.snapshot.arrays)
 

@@ -193,7 +193,7 @@ class Scope:
         for kind in list(self._classes):
             if self._is_theirs(_module_of(kind)):
                 own = vars(kind)
-                chosen = [n for n in own if (anything or n in self.names or n.startswith("__")) and "render" not in n]
+                chosen = [n for n in own if (anything or n in self.names or n.startswith("__")) and not _is_idle(n)]
                 chosen = [name for name in chosen if name not in ("__init__", "__post_init__") or kind in self._made]
                 self._meet_members(kind, chosen)
         for name, module in list(self._namespaces.items()):
@@ -334,6 +334,10 @@ class _Function(NamedTuple):
 
     def get(self, name: str, default: Any = None) -> Any:
         return getattr(self.function, name, default)
+
+
+def _is_idle(method: str) -> bool:
+    return "render" in method or method.startswith("__annotat")
 
 
 def _module_of(kind: type) -> str:

@@ -425,7 +425,7 @@ class Simulator:
                 place in deep.seen
                 or place in self._reachable
                 or place in bases
-                or getattr(value, "base", None) is not None
+                or type(getattr(value, "base", None)) is np.ndarray
             ):
                 raise MattersError([label])
 

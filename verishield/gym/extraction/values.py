@@ -279,7 +279,7 @@ class Opaque(Abstract):
 
     __len__ = __iter__ = __call__ = Abstract.matters
     __hash__ = Abstract.__hash__
-    __class__ = property(Abstract.matters)
+    __class__ = property(lambda self: self.matters() if self.tree.running and not self.tree.mute else Opaque)
 
 
 def _is_number(value: Any) -> bool:
