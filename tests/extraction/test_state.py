@@ -6,6 +6,7 @@ import random
 import threading
 import time
 from collections import defaultdict, deque
+from copy import deepcopy
 from dataclasses import dataclass
 from fractions import Fraction as F
 from functools import cache
@@ -36,7 +37,7 @@ def noting(note, start=None):
 
 
 def setting(**values):
-    return lambda env: [setattr(env, name, pickle.loads(pickle.dumps(value))) for name, value in values.items()]
+    return lambda env: [setattr(env, name, deepcopy(value)) for name, value in values.items()]
 
 
 @dataclass

@@ -16,7 +16,8 @@ from verishield.gym.extraction.referee import Judge, user_name
 from verishield.gym.extraction.rows import Row, Transitions, difference
 from verishield.gym.extraction.session import Attempt, Session
 from verishield.gym.extraction.signals import InexactError
-from verishield.gym.extraction.simulator import ENDS, FailedError, Simulator, State
+from verishield.gym.extraction.simulator import ENDS, FailedError, Simulator
+from verishield.gym.extraction.states import State
 from verishield.gym.extraction.tree import MOST_WAYS, Found, add
 from verishield.gym.extraction.values import MattersError
 from verishield.gym.spaces import Actions

@@ -9,7 +9,8 @@ from verishield.gym.extraction.explorer import Explorer
 from verishield.gym.extraction.generators import Sampler
 from verishield.gym.extraction.pilot import sampled_reset
 from verishield.gym.extraction.session import Attempt
-from verishield.gym.extraction.simulator import ENDS, State
+from verishield.gym.extraction.simulator import ENDS
+from verishield.gym.extraction.states import State
 from verishield.gym.extraction.values import MattersError
 from verishield.model.assembly import GOAL, TERMINAL, UNSAFE
 from verishield.resources import progress

@@ -3,18 +3,20 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import partial
 from hashlib import blake2b
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from verishield.gym.extraction.clocks import Clocks
 from verishield.gym.extraction.constants import LARGE_ARRAY, Constant, Watch, sharing
 from verishield.gym.extraction.draws import Draw
 from verishield.gym.extraction.heap import ABSENT, ATOMS, Snapshot, Unchanging
-from verishield.gym.extraction.keys import Reader, Walker, is_slot
-from verishield.gym.extraction.plan import CLOCK, STATE, Plan, field_of, first_level, is_record
+from verishield.gym.extraction.keys import Reader, Walker
+from verishield.gym.extraction.plan import field_of, first_level
 from verishield.gym.extraction.sandbox import Sandbox, SurveyAgainError
-from verishield.gym.extraction.scope import Holder, Slot
+from verishield.gym.extraction.scope import Slot
 from verishield.gym.extraction.signals import InexactError
+from verishield.gym.extraction.states import Capturer, State, read_field
 from verishield.gym.extraction.values import (
     ABSTRACT,
     NUMBER,
@@ -50,28 +52,6 @@ class Concrete:
         self._deep.restore()
 
 
-class State(NamedTuple):
-    """One state, with stand-ins for what is left out."""
-
-    values: list[Any]
-    """Of the reader's slots."""
-    updates: list[tuple[dict[str, Any], dict[str, Any]]]
-    puts: list[tuple[Holder, str, Any]]
-    deep: Snapshot
-    counts: dict[frozenset[str], int]
-    """The places that each clock may be at."""
-    clocks: dict[str, Any]
-    mask: Any
-    """The environment's own."""
-
-
-def read_field(plan: Plan, label: str, value: Any = ABSENT) -> None:
-    """Note that a step reads a changing field."""
-    plan.levels[label] = plan.seen.get(label, NUMBER) if value is ABSENT else first_level(value)
-    if is_record(value) and is_slot(label):
-        plan.levels |= {f"{label}[{key}": first_level(inner) for key, inner in value.items()}
-
-
 class Simulator:
     """It is made in a concrete state, and is good until the plan's levels change. `arm` comes before any step."""
 
@@ -87,15 +67,14 @@ class Simulator:
         self.unpaid = False
         """Whether some reward depends on what the model leaves out."""
         self._start, self._samples = Concrete(box), {s: self.scope.slot(s).value for s in self.plan.changing}
-        self._stand_ins: dict[str, Any] = {}
-        self._edits: dict[type, list[str]] = {}
-        self._strays: dict[tuple[int, int], tuple[int, int]] = {}
         self._guarded: dict[Constant, Any] = {}
         self._copies: dict[Constant, set[int]] = {}
         self._everything = self._watch = Watch(
             constants.values(), (), {each for each in constants.values() if each.is_large}
         )
         self._reachable = set[int]().union(*(constant.snapshot.seen for constant in constants.values()))
+        self._clocks = Clocks(self.plan, self.tree)
+        self.capture = Capturer(box, self.reader, self._clocks, self._reachable).capture
         self._carried: list[Slot] = []
         self._dropped: list[tuple[Any, str]] = []
         self._known: list[tuple[set[str], Any]] = []
@@ -202,7 +181,7 @@ class Simulator:
         if not self._reachable.isdisjoint(reader.met):
             self._share(self._constants.values())
         if state.clocks and goes_on:
-            self._check_clocks(state, truncated)
+            self._clocks.check(state.clocks, reader.counts, truncated)
         if type(reward) not in REALS:
             reward = self._paid(reward)
         last = None if marks & TERMINAL else (truncated is True or truncated is np.True_) and self._cuts_short
@@ -347,111 +326,6 @@ class Simulator:
         if fields - self.plan.tallies:
             raise MattersError(fields - self.plan.tallies)
         return None
-
-    def _check_clocks(self, state: State, truncated: Any) -> None:
-        """A clock must stay among its values for as long as the episode goes on."""
-        for label, before in state.clocks.items():
-            after, clock = self.reader.counts[label], self.plan.clocks[label]
-            if type(after) in ABSTRACT and (type(after) is not Count or after.sources != {label}):
-                raise MattersError([label])
-            if type(after) is not Count or type(before) is not Count:
-                stray, over = self._strays_of(label, before, after)
-            elif (known := self._strays.get((id(before), id(after)))) is None:
-                stray, over = self._strays[id(before), id(after)] = self._strays_of(label, before, after)
-            else:
-                stray, over = known
-            if type(truncated) is Count and truncated.sources == {label}:
-                over &= ~sum(places for value, places in truncated.classes if value)
-            elif not clock.truncates or truncated is True or truncated is np.True_:
-                over = 0
-            if (stray | over) & self.tree.scratch.get(frozenset({label}), 1):
-                self.plan.strides.pop(label, None)
-                raise MattersError([label])
-
-    def _strays_of(self, label: str, before: Any, after: Any) -> tuple[int, int]:
-        """The places at which a clock jumps, and those at which it passes its last value."""
-        clock = self.plan.clocks[label]
-        count = clock.count if Count in (type(before), type(after)) else 1
-        olds, news = (each.values if type(each) is Count else [each] * count for each in (before, after))
-        moves = list(enumerate(zip(olds, news, strict=True)))
-        jumps = (i for i, (old, new) in moves if not clock.first <= new <= old + clock.step or (new - old) % clock.step)
-        return sum(1 << i for i in jumps), sum(1 << i for i, (_, new) in moves if new > clock.values[-1])
-
-    def capture(self, mask: Any = None) -> State:
-        """The state that the environment is in."""
-        reader, clocks, left_out = self.reader, dict[str, Any](), dict[int, tuple[str, Any]]()
-        records = {id(slot.value): slot.label for slot in reader.slots if type(slot.value) is dict}
-
-        def abstract(label: str, value: Any) -> Any:
-            if (level := self.plan.levels.get(label, STATE)) == STATE or value is None or value is ABSENT:
-                return value
-            if level == CLOCK and label not in clocks:
-                clocks[label] = self._clock(label, value)
-                return clocks[label][0]
-            if level == CLOCK or id(value) in left_out:
-                self.plan.strides.pop(label, None)
-                raise MattersError([label])
-            if level != NUMBER and type(value) is not Opaque:
-                left_out[id(value)] = label, value
-            if label not in self._stand_ins:
-                self._stand_ins[label] = Opaque(self.tree, [label], level, label in self.plan.paying)
-            return self._stand_ins[label]
-
-        def edit(owner: Any, own: dict[str, Any]) -> dict[str, Any]:
-            if isinstance(owner, dict):
-                lead = records.get(id(owner))
-                return own if lead is None else {key: abstract(f"{lead}[{key}", value) for key, value in own.items()}
-            lead = field_of(type(owner), "")
-            return {name: abstract(lead + name, own[name]) for name in self._read_of(type(owner)) if name in own}
-
-        values = [abstract(slot.label, slot.value) for slot in reader.slots]
-        deep = Snapshot(values, self.scope.pinned, edit)
-        self._require_apart(deep, left_out)
-        updates, puts = dict[Holder, dict[str, Any]](), list[tuple[Holder, str, Any]]()
-        for (_, holder, name), value in zip(reader.slots, values, strict=True):
-            if value is ABSENT or type(holder.own) is not dict:
-                puts.append((holder, name, value))
-            else:
-                updates.setdefault(holder, {})[name] = value
-        counts = {frozenset({label}): places for label, (_, places) in clocks.items() if places}
-        pairs: Any = [(holder.own, own) for holder, own in updates.items()]
-        return State(values, pairs, puts, deep, counts, {label: value for label, (value, _) in clocks.items()}, mask)
-
-    def _require_apart(self, deep: Snapshot, left_out: dict[int, tuple[str, Any]]) -> None:
-        """What a stand-in replaces must not be reached in any other way."""
-        bases = {id(live.base) for live, _ in deep.arrays} if left_out else set()
-        for place, (label, value) in left_out.items():
-            if (
-                place in deep.seen
-                or place in self._reachable
-                or place in bases
-                or type(getattr(value, "base", None)) is np.ndarray
-            ):
-                raise MattersError([label])
-
-    def _read_of(self, kind: type) -> list[str]:
-        """The attributes of a class that steps read. The others are hidden from now on."""
-        if (names := self._edits.get(kind)) is None:
-            lead, plan = field_of(kind, ""), self.plan
-            labels = [label for label in plan.seen if label.startswith(lead)]
-            if bare := [x for x in labels if x not in plan.levels and not self.box.hide(kind, x.removeprefix(lead))]:
-                for label in bare:
-                    read_field(plan, label)
-                raise MattersError([])
-            names = self._edits[kind] = [label.removeprefix(lead) for label in labels if label in plan.levels]
-        return names
-
-    def _clock(self, label: str, value: Any) -> tuple[Any, int]:
-        """What stands for a clock, and the places that it may be at, unless it is a real number."""
-        clock = self.plan.clocks[label]
-        phase = ((value.first if type(value) is Count else value) - clock.first) // clock.step % clock.period
-        if clock.period == clock.count:
-            return clock.values[phase], 0
-        if label not in self._stand_ins:
-            self._stand_ins[label] = Count(self.tree, [label], clock.values)
-        if (key := f"{label}%{phase}") not in self._stand_ins:
-            self._stand_ins[key] = sum(1 << place for place in range(phase, clock.count, clock.period))
-        return self._stand_ins[label], self._stand_ins[key]
 
     def own_mask(self, state: State) -> Any:
         """The actions that the environment itself offers in a state, if it says."""

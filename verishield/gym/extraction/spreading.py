@@ -18,7 +18,8 @@ from verishield.gym.extraction.heap import Unchanging
 from verishield.gym.extraction.plan import Plan
 from verishield.gym.extraction.session import Attempt
 from verishield.gym.extraction.signals import InexactError
-from verishield.gym.extraction.simulator import Simulator, State
+from verishield.gym.extraction.simulator import Simulator
+from verishield.gym.extraction.states import State
 from verishield.gym.extraction.tree import Found
 from verishield.gym.extraction.values import NUMBER, Count, Opaque
 from verishield.overrides import override
