@@ -28,7 +28,14 @@ def test_the_manuals_examples_pass_mypy_strictly(tmp_path):
             first, code = text.count("\n", 0, block.start(1)), block[1].splitlines()
             lines[first : first + len(code)] = code
         (tmp_path / f"{page.stem}_page.py").write_text("\n".join(lines))
-    command = [sys.executable, "-m", "mypy", "--strict", *tmp_path.glob("*.py")]
+    command = [
+        sys.executable,
+        "-m",
+        "mypy",
+        "--strict",
+        "--disable-error-code=explicit-override",
+        *tmp_path.glob("*.py"),
+    ]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
 

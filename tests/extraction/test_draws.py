@@ -44,6 +44,10 @@ EXACT = {
     "hypergeometric": (lambda e: int(e.np_random.hypergeometric(2, 2, 2)), {0: F(1, 6), 1: F(2, 3), 2: F(1, 6)}),
     "one draw, twice": (twice, {0: F(1, 4), 1: F(7, 20), 2: F(2, 5)}),
     "array of draws": (lambda e: int((np.random.rand(2) < [0.5, 0.2]).sum()), {0: F(2, 5), 1: F(1, 2), 2: F(1, 10)}),
+    "numpy's Booleans": (
+        lambda e: int(((u := e.np_random.random(2))[0] < 0.5) + (u[1] < 0.5)),
+        {0: F(1, 4), 1: F(3, 4)},
+    ),
     "truncation": (lambda e: int(e.np_random.uniform(-1.5, 2)), {-1: F(1, 7), 0: F(4, 7), 1: F(2, 7)}),
     "rounding": (lambda e: round(random.uniform(0, 2)), {0: F(1, 4), 1: F(1, 2), 2: F(1, 4)}),
     "ceiling": (lambda e: math.ceil(1 - 2 * random.random()), uniform([0, 1])),

@@ -8,6 +8,7 @@ import time
 from collections import defaultdict, deque
 from copy import deepcopy
 from dataclasses import dataclass
+from enum import Enum
 from fractions import Fraction as F
 from functools import cache
 
@@ -441,3 +442,35 @@ def test_a_change_of_class_is_refused_and_a_cache_is_named():
 @cache
 def cached(action):
     return action
+
+
+class Level(Enum):
+    EASY = {"trap": False}  # noqa: RUF012
+
+
+def test_what_a_member_of_an_enum_holds_is_state():
+    def arm(_):
+        Level.EASY.value["trap"] = True
+
+    def start(_):
+        Level.EASY.value["trap"] = False
+
+    assert model(arming, start, arm=arm, is_armed=lambda _: Level.EASY.value["trap"]).unsafe.any()
+
+
+def test_a_space_that_is_edited_and_a_global_iterator_are_refused():
+    box = gymnasium.spaces.Box(0, 1, (1,))
+    with pytest.raises(vs.InputError, match="space in box is edited"):
+        model(arming, arm=lambda env: env.box.high.fill(2), is_armed=lambda env: env.box.high[0] == 2, box=box)
+    with pytest.raises(vs.InputError, match="TICKETS holds a count"):
+        model(lambda env, _: next(TICKETS) == 20)
+
+
+def test_a_hazard_cannot_read_a_wrapper_that_is_left_out():
+    env = gymnasium.wrappers.RecordEpisodeStatistics(Toy(walk))
+    with pytest.raises(vs.InputError, match="adds to info is read"):
+        vs.from_env(env, unsafe=vs.when(lambda step: step.info.get("episode", {}).get("l", 0) > 500))
+    with pytest.raises(vs.InputError, match=r"RecordEpisodeStatistics\.episode_lengths is read"):
+        vs.from_env(env, unsafe=vs.when(lambda _: env.episode_lengths > 500))
+    assert vs.from_env(env, unsafe="cost").states == 4
+    assert env.episode_lengths == 0

@@ -15,6 +15,7 @@ from verishield.formats.selection import States
 from verishield.model.confidence import with_labelled_confidence
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
+from verishield.resources.deadline import TIME_LIMIT
 from verishield.resources.files import StrPath
 from verishield.resources.limits import Limits
 from verishield.shields.suffixes import TABLES, is_table
@@ -37,6 +38,7 @@ class _Options(TypedDict, total=False):
     cut_off: bool
     limits: Limits | None
     lazy: bool
+    time_limit: float
 
 
 @overload
@@ -60,6 +62,7 @@ def load(
     cut_off: bool = True,
     limits: Limits | None = None,
     lazy: bool = False,
+    time_limit: float = TIME_LIMIT,
     kind: type | None = None,
 ) -> MDP | POMDP:
     """Read `gym:ID`, a table (.csv, .tsv, .parquet), .drn, .umb, .tra, .json, .npz, or PRISM (any other name).
@@ -72,13 +75,21 @@ def load(
     each probability may be off by that much.
     A .pomdp file, or PRISM's `pomdp`, gives a `POMDP`. Say `kind=POMDP` to have that type, and to refuse any other.
     A PRISM model that seems vast is listed only by a call that needs its states, and with `lazy` so is a small one.
+    An environment with no table that can be trusted is explored as by `from_env`, within `time_limit` seconds.
     """
     name, constants, limits = os.fspath(model), constants or {}, limits or Limits()
     if only_unsafe and unsafe is None and spec is None:
         raise InputError(f"{name}: --only-unsafe drops the source's own hazards, so give --unsafe or --spec with it")
     roles = {"unsafe": unsafe, "goal": goal, "terminal": terminal, "initial": initial}
     roles = {role: settled(f"{name}: {role}", given) for role, given in roles.items()}
-    asked = Asked(**roles, only_unsafe=only_unsafe, cut_off=cut_off, has_rule=spec is not None, limits=limits)
+    asked = Asked(
+        **roles,
+        only_unsafe=only_unsafe,
+        cut_off=cut_off,
+        has_rule=spec is not None,
+        limits=limits,
+        time_limit=time_limit,
+    )
     with quietly():
         if modes or epsilon is not None:
             found = _uncertain(partial(_read, asked=asked), name, constants, modes, epsilon)
@@ -102,7 +113,7 @@ def _read(model: StrPath, constants: Mapping[str, Any], asked: Asked, lazy: bool
 
         keywords = {key: getattr(asked, key) for key in ("unsafe", "only_unsafe", "goal", "terminal", "initial")}
         with make_environment(name.removeprefix(GYM), constants) as env:
-            return model_of(env, keywords, asked.needs_unsafe, asked.limits)
+            return model_of(env, keywords, asked.needs_unsafe, asked.limits, asked.time_limit)
     suffix = Path(name).suffix.lower()
     if suffix in _UNREAD:
         known = ", ".join([*TABLES, *READ, CASSANDRA])

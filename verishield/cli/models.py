@@ -21,7 +21,6 @@ _UNITS = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
 
 def add_model_arguments(
     parser: argparse.ArgumentParser,
-    timed: bool = True,
     metavar: str = "MODEL",
     what: str = "a PRISM file, .csv, .parquet, .drn, .umb, .tra, .json, .npz, .pomdp, or gym:ID",
 ) -> None:
@@ -61,10 +60,13 @@ def add_model_arguments(
         help=f"of one number in an explored environment (default: {Limits.values:,})",
     )
     add("--max-memory", type=size, metavar="SIZE", help="such as 500M or 8G (default: 80%% of what is free)")
-    if timed:
-        add(
-            "--time-limit", type=float, default=TIME_LIMIT, metavar="SECONDS", help="for solving (default: %(default)g)"
-        )
+    add(
+        "--time-limit",
+        type=float,
+        default=TIME_LIMIT,
+        metavar="SECONDS",
+        help="for solving, and for exploring an environment (default: %(default)g)",
+    )
 
 
 class _Once(argparse.Action):
@@ -136,6 +138,7 @@ def load_model(options: argparse.Namespace, cut_off: bool = True, lazy: bool = F
     check_output(getattr(options, "output", None), *options.mode)
     selections["modes"] = [constants_of(options, [x]) if re.match(r"\s*\w+\s*=", x) else x for x in options.mode]
     selections |= {"only_unsafe": options.only_unsafe, "cut_off": cut_off, "limits": limits_of(options), "lazy": lazy}
+    selections["time_limit"] = options.time_limit
     with quietly():
         model: MDP = load(options.model, constants_of(options), **selections)
     if not lazy:

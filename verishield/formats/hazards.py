@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from verishield.errors import InputError
+from verishield.resources.deadline import TIME_LIMIT
 from verishield.resources.limits import Limits
 
 if TYPE_CHECKING:
@@ -29,6 +30,8 @@ class Asked:
     cut_off: bool
     has_rule: bool
     limits: Limits
+    time_limit: float = TIME_LIMIT
+    """For exploring an environment."""
 
     @property
     def needs_unsafe(self) -> bool:

@@ -26,8 +26,9 @@ _CHANGE_ACTIONS: dict[str, Callable[[Any], object]] = {
 REMEMBER_OBSERVATIONS = "NormalizeObservation", "FrameStackObservation", "DelayObservation", "TimeAwareObservation"
 REMEMBER_REWARDS = "NormalizeReward", "ActionBonus", "PositionBonus"
 """The libraries' wrappers that change nothing but observations, or rewards, and have a state of their own."""
+STATISTICS = "RecordEpisodeStatistics", "Monitor"
 _ONE_STEP = Wrapper, ActionWrapper, ObservationWrapper, RewardWrapper, TimeLimit
-_BYSTANDERS = frozenset({"OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics", "Monitor", "RecordVideo"})
+_BYSTANDERS = frozenset({"OrderEnforcing", "PassiveEnvChecker", *STATISTICS, "RecordVideo"})
 _BYSTANDERS |= {"HumanRendering", "RenderCollection"}
 
 

@@ -12,7 +12,6 @@ from verishield.gym.extraction.judge import judges_steps
 from verishield.gym.stack import changes_actions, layers
 from verishield.gym.table_world import Table, has_table, no_table, source_of
 from verishield.model.mdp import MDP
-from verishield.resources.deadline import TIME_LIMIT
 from verishield.resources.limits import Limits
 
 
@@ -54,7 +53,9 @@ def from_gymnasium(
     return Table(core).judged(selections).model(cut_off, initial, limits)
 
 
-def model_of(env: gymnasium.Env[Any, Any], selections: Mapping[str, Any], cut_off: bool, limits: Limits) -> MDP:
+def model_of(
+    env: gymnasium.Env[Any, Any], selections: Mapping[str, Any], cut_off: bool, limits: Limits, seconds: float
+) -> MDP:
     """From the table if that can be trusted, and otherwise by exploring."""
     core, named = env.unwrapped, [selections[role] for role in ("unsafe", "goal")]
     trusted = has_table(core) and not Table(core).unread and not any(map(_moves_actions, layers(env, core)))
@@ -63,7 +64,7 @@ def model_of(env: gymnasium.Env[Any, Any], selections: Mapping[str, Any], cut_of
     from verishield.gym.extraction.asking import judge_of
     from verishield.gym.extraction.extractor import Extractor
 
-    return Extractor(env, judge_of(core, selections), cut_off, limits, TIME_LIMIT, None).whole(env)
+    return Extractor(env, judge_of(core, selections), cut_off, limits, seconds, None).whole(env)
 
 
 def _moves_actions(layer: object) -> bool:

@@ -34,7 +34,8 @@ def _is_last(core: Any, *_: object) -> object:
 
 def _is_tabular(core: Any) -> bool:
     """Whether it has states that can be named, as its attribute `s`."""
-    return isinstance(core, FrozenLakeEnv | CliffWalkingEnv | TaxiEnv) or (has_table(core) and hasattr(core, "s"))
+    numbered = has_table(core) and hasattr(core, "s") and getattr(core.observation_space, "n", None) == len(core.P)
+    return numbered or isinstance(core, FrozenLakeEnv | CliffWalkingEnv | TaxiEnv)
 
 
 def _own(core: Any) -> dict[int, tuple[str, BaseTest]]:

@@ -6,6 +6,7 @@ from itertools import combinations
 from operator import is_not
 from typing import Any
 
+import numpy as np
 from gymnasium import Space
 
 from verishield.gym.extraction.heap import ABSENT, ATOMS, Snapshot
@@ -15,7 +16,6 @@ from verishield.gym.extraction.scope import Holder, Slot
 LARGE = 400
 """A constant of more elements than this is not compared after each step."""
 LARGE_ARRAY = 1 << 16
-_OF_A_SPACE = "n", "start", "nvec", "low", "high"
 
 
 class Constant:
@@ -26,8 +26,17 @@ class Constant:
         self.snapshot = Snapshot([self.value], pinned)
         self.key = self._key()
         spaces = [vars(each) for each in self.snapshot.special if issubclass(type(each), Space)]
-        self.spaces = [(own.get, _OF_A_SPACE, tuple(map(own.get, _OF_A_SPACE))) for own in spaces]
+        self.spaces = [(own, self._bounds(own)) for own in spaces]
         self.is_large = self.snapshot.size > LARGE or any(a.nbytes > LARGE_ARRAY for a, _ in self.snapshot.arrays)
+
+    @staticmethod
+    def _bounds(space: dict[str, Any]) -> list[Any]:
+        values = (value for name, value in space.items() if name != "_np_random")
+        return [value.tobytes() if type(value) is np.ndarray else value for value in values]
+
+    def has_its_spaces(self) -> bool:
+        """Whether none of Gymnasium's spaces in it has been edited. No snapshot enters those."""
+        return all(self._bounds(own) == bounds for own, bounds in self.spaces)
 
     def _key(self) -> Hashable:
         return Walker(self._pinned).whole([self.slot.value])
@@ -39,7 +48,7 @@ class Constant:
 
     def is_equal(self) -> bool:
         """Whether the slot has the same value, perhaps in other objects."""
-        return self._key() == self.key
+        return self._key() == self.key and self.has_its_spaces()
 
 
 class Watch:
@@ -72,7 +81,7 @@ class Watch:
         contents = [(live, tuple(_values(copy))) for live, copy in pairs if not isinstance(live, set)]
         self._nested = [(live, own) for live, own in contents if not all(map(_is_flat, own))]
         """The containers in which it matters which object a value is."""
-        self._slots += [space for constant in self.constants for space in constant.spaces]
+        self._spaced = [constant for constant in self.constants if constant.spaces]
         self._arrays = [(live.tobytes, copy.tobytes()) for snapshot in snapshots for live, copy in snapshot.arrays]
         self._slotted = [pair for snapshot in snapshots for pair in snapshot.slots]
         self._is_flat = not (self._live or self._arrays or self._slotted)
@@ -82,6 +91,8 @@ class Watch:
         for get, names, values in self._slots:
             if any(map(is_not, map(get, names), values)):
                 return False
+        if self._spaced and not all(map(Constant.has_its_spaces, self._spaced)):
+            return False
         return self._is_flat or self.is_untouched()
 
     def is_untouched(self) -> bool:

@@ -34,6 +34,7 @@ Point = tuple[Any, Any]
 Cdf = Callable[[Fraction], Fraction]
 
 _SWAPPED = {operator.lt: operator.gt, operator.le: operator.ge, operator.gt: operator.lt, operator.ge: operator.le}
+_NUMPY: dict[type, Any] = {int: np.int64, float: np.float64}
 _WHOLE = int, np.integer
 _FLOOR = None
 _MOST_SPLITS = 100_000
@@ -97,10 +98,14 @@ class Cell:
 class Shape:
     """A monotone function: steps that each round down, or are `scale * x + shift`. `cast` is the type of its values."""
 
-    __slots__ = "_next", "cast", "steps", "whole"
+    __slots__ = "_next", "cast", "of_numpy", "steps", "whole"
 
-    def __init__(self, steps: tuple[tuple[Point, Point] | None, ...] = (), cast: type = float) -> None:
+    def __init__(
+        self, steps: tuple[tuple[Point, Point] | None, ...] = (), cast: type = float, of_numpy: bool = False
+    ) -> None:
         self.steps, self.cast, self.whole = steps, cast, _FLOOR in steps
+        self.of_numpy = of_numpy
+        """Whether its values are numpy's, whose comparisons give Booleans that do not add up."""
         self._next: dict[Hashable, Shape] = {}
 
     def then(self, step: tuple[Any, Any] | None, cast: type, inverse: bool = False) -> "Shape":
@@ -109,7 +114,9 @@ class Shape:
         if (shape := self._next.get(key)) is None:
             last = step and (point(step[0]), point(step[1]))
             last = last and ((1 / last[0][0], 1 / last[0][1]) if inverse else last[0], last[1])
-            shape = self._next[key] = Shape((*self.steps, last), cast)
+            shape = self._next[key] = Shape(
+                (*self.steps, last), cast, self.of_numpy or any(isinstance(x, np.generic) for x in step or ())
+            )
         return shape
 
     def of(self, x: Any) -> Any:
@@ -156,10 +163,19 @@ class Draw(Abstract):
         """Rounded down."""
         return Draw(self.tree, self.box, self.shape.then(_FLOOR, int))
 
+    def as_numpy(self) -> "Draw":
+        """As an element of an array."""
+        return Draw(self.tree, self.box, self.shape.then((np.int64(1), 0), self.shape.cast))
+
     def affine(self, scale: Any, shift: Any, inverse: bool = False) -> "Draw":
         """Times `scale`, plus `shift`."""
         whole = self.shape.cast is int and isinstance(scale, _WHOLE) and isinstance(shift, _WHOLE)
-        if scale == 1 and not shift and whole == (self.shape.cast is int):
+        if (
+            scale == 1
+            and not shift
+            and whole == (self.shape.cast is int)
+            and np.float64 not in (type(scale), type(shift))
+        ):
             return self
         return Draw(self.tree, self.box, self.shape.then((scale, shift), int if whole else float, inverse))
 
@@ -170,7 +186,13 @@ class Draw(Abstract):
         if (split := self.box[0].splits.get(key)) is None:
             split = self._keep(key, self._comparison(function, other))
         answer = self._take(split)
-        return answer.copy() if array else answer
+        return (
+            answer.copy()
+            if array
+            else np.bool_(answer)
+            if self.shape.of_numpy or isinstance(other, np.generic)
+            else answer
+        )
 
     def _comparison(self, function: Callable[[Any, Any], Any], other: Any) -> _Split:
         shape, numbers = self.shape, list(other.flat) if type(other) is np.ndarray else [other]
@@ -210,7 +232,9 @@ class Draw(Abstract):
             least, most = sorted([inner.of(cell.low[0]), inner.of(cell.high[0])])
             self.tree.require_few(most - least)
             edges = [inner.edge(point(value), False) for value in range(least, most + 1)]
-            split = self._keep(shape, cell.cut(edges, lambda x: shape.cast(shape.of(x))))
+            split = self._keep(
+                shape, cell.cut(edges, lambda x: (_NUMPY[shape.cast] if shape.of_numpy else shape.cast)(shape.of(x)))
+            )
             for part, value in zip(split.cells, split.answers, strict=True):
                 part.values[shape] = value
         return self._take(split)

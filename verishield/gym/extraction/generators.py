@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from verishield.gym.extraction.draws import Laws, point, weighed
+from verishield.gym.extraction.draws import Draw, Laws, point, weighed
 from verishield.gym.extraction.tree import Tree
 from verishield.gym.extraction.values import ABSTRACT, REALS, real
 from verishield.overrides import override
@@ -183,7 +183,8 @@ def _each(draw: Callable[..., Any], size: Any, dtype: Any, *parameters: Any) -> 
     result = np.empty(np.broadcast_shapes(*(a.shape for a in arrays)) if size is None else size, dtype)
     arrays = [np.broadcast_to(array, result.shape) for array in arrays]
     for place in np.ndindex(result.shape):
-        result[place] = draw(*(array[place] for array in arrays))
+        drawn = draw(*(array[place] for array in arrays))
+        result[place] = drawn.as_numpy() if type(drawn) is Draw else drawn
     return result if result.ndim else result[()]
 
 
@@ -204,8 +205,10 @@ class Generator(StandIn):
             raise ValueError("low >= high")
         return low + self._tree.pick(high - low)
 
-    def random(self, size: Any = None, dtype: Any = None) -> Any:
+    def random(self, size: Any = None, dtype: Any = None, out: Any = None) -> Any:
         """As numpy's."""
+        if out is not None:
+            self._tree.refuse("draws real numbers into an array of floats", "leave out= out")
         return self._laws.uniform() if size is None else _each(self._laws.uniform, size, object)
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:

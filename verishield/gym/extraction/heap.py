@@ -87,6 +87,8 @@ def _kind_of(kind: type) -> Kind:
         return Kind.ATOM
     if kind in ABSTRACT or kind is Attempts:
         return Kind.ABSTRACT
+    if issubclass(kind, int | float | str | bytes) and kind.__dictoffset__ and not issubclass(kind, Enum):
+        return Kind.FOREIGN
     if found := next((found for classes, found in _KINDS if issubclass(kind, classes)), None):
         return found
     makers = (base for base in kind.__mro__ if isinstance(vars(base).get("__new__"), BuiltinFunctionType))

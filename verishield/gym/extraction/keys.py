@@ -121,7 +121,8 @@ class Walker:
     def _array(self, value: Any) -> Hashable:
         if value.dtype.hasobject:
             return self.key(_nested(value.tolist()))
-        return _ARRAY, value.dtype, value.shape, value.tobytes()
+        key = _ARRAY, value.dtype, value.shape, value.tobytes()
+        return key if type(value) is np.ndarray else (*key, *self._own(value))
 
     def _object(self, value: Any) -> Hashable:
         own = attributes(value)
@@ -343,6 +344,7 @@ def plain(key: Any, typed: bool = False) -> Any:
     tag, rest = (key[0], key[1:]) if key and type(key[0]) is Tag else (None, key)
     if tag is _ARRAY:
         values = plain(_nested(np.frombuffer(rest[2], rest[0]).reshape(rest[1]).tolist()))
+        values = (values, plain(rest[3], typed)) if len(rest) > 3 else values
     elif tag is _SET or tag is _DICT:
         values = tuple(
             plain(part, typed)

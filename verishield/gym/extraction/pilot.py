@@ -93,7 +93,7 @@ def fly(box: Sandbox, actions: Actions) -> Flight:
             flight.keys.update(info)
             steps, ended = steps + 1, terminated or truncated
             if not watch.holds():
-                for constant in watch.touched():
+                for constant in filter(Constant.has_its_spaces, watch.touched()):  # the search refuses the others
                     _change(box, constant.slot.label)
                 watch = Watch(constants := [each for each in constants if each.slot.label not in plan.changing])
             known = {constant.slot.label for constant in constants}

@@ -14,9 +14,10 @@ from verishield.gym.extraction.patches import Randomness, assign
 from verishield.gym.extraction.plan import Plan, short
 from verishield.gym.extraction.referee import Judge, Referee
 from verishield.gym.extraction.scope import Holder, Scope
+from verishield.gym.extraction.signals import InexactError
 from verishield.gym.extraction.tree import Tree
 from verishield.gym.extraction.values import Drawn, Opaque
-from verishield.gym.stack import layers
+from verishield.gym.stack import STATISTICS, layers
 from verishield.overrides import override
 
 _ONE_AT_A_TIME = RLock()
@@ -24,6 +25,10 @@ _ONE_AT_A_TIME = RLock()
 
 class SurveyAgainError(Exception):
     """The environment must be put back and surveyed again, under a plan that has grown."""
+
+
+def _left_out(what: str) -> InexactError:
+    return InexactError(f"{what} is read, and exploring leaves that wrapper out; keep the count in the environment")
 
 
 class _Silence(io.StringIO):
@@ -64,6 +69,7 @@ class Sandbox:
         self.holder_of = {id(holder.owner): holder for holder in self.wholes}
         self.on_read: Callable[[Any, str], Any] | None = None
         """Gives a hidden attribute to a step that reads it, or ABSENT."""
+        self._passed: set[tuple[int, str]] = set()
         self._undo, self._hidden, self._withheld = ExitStack(), set[tuple[type, str]](), set[str]()
 
     @contextmanager
@@ -85,7 +91,7 @@ class Sandbox:
             for layer, name, patch in self.referee.patches:
                 vars(layer)[name] = patch
             for layer in reversed([layer for layer in layers(self.env) if layer not in acting]):
-                vars(layer).update(step=layer.env.step, reset=layer.env.reset)
+                self._pass_over(layer)
             self.generators = {id(value) for value in root.special}
             yield self
 
@@ -142,6 +148,21 @@ class Sandbox:
                 what = f"the variable {label} holds a {kind.__qualname__}, whose state is hidden in C"
                 slot.holder.put(slot.name, Opaque(self.tree, [Drawn(what)]))
 
+    def _pass_over(self, layer: Any) -> None:
+        """Leave out a wrapper that only keeps count. Nothing may then ask for its counts."""
+        own, kind = vars(layer), type(layer)
+        if (
+            kind.__name__ in STATISTICS
+            and self._judge.conditions
+            and own.get("_stats_key", "episode") in self.scope.texts
+        ):
+            raise _left_out(f"what {kind.__name__} adds to info")
+        own.update(step=layer.env.step, reset=layer.env.reset)
+        for name in [name for name in own if name == "_elapsed_steps" or name[0] != "_"]:
+            if name not in ("env", "step", "reset") and self.hide(kind, name, always=True):
+                self._passed.add((id(layer), name))
+                del own[name]
+
     def hide(self, kind: type, name: str, always: bool = False) -> bool:
         """Have the objects of a class tell when they lack an attribute that is read, if they can."""
         if (kind, name) in self._hidden:
@@ -159,6 +180,8 @@ class Sandbox:
     def read(self, owner: object, name: str) -> Any:
         """An attribute that an object lacks is being read."""
         holder = self.holder_of.get(id(owner))
+        if (id(owner), name) in self._passed and self.tree.running:
+            self.tree.stop(_left_out(f"{type(owner).__name__}.{name}"))
         if holder is not None and (label := f"{holder.label}.{name}") in self._withheld and self.tree.running:
             if label in self.scope.foreign:
                 self.tree.stop(foreign(f"the attribute {short(label)}", self.scope.foreign[label]))

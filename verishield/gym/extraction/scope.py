@@ -5,6 +5,7 @@ import sys
 import sysconfig
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from enum import Enum
 from functools import cached_property, lru_cache, partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 import gymnasium
 
 from verishield.gym.extraction.bytecode import flow_of
-from verishield.gym.extraction.heap import ABSENT, Kind, Snapshot, attributes, kind_of, slots_of
+from verishield.gym.extraction.heap import ABSENT, ATOMS, Kind, Snapshot, attributes, kind_of, slots_of
 from verishield.gym.extraction.plan import Plan
 from verishield.gym.extraction.signals import InexactError
 from verishield.gym.stack import layers
@@ -84,6 +85,7 @@ class Scope:
         """Those that the code has; and the libraries that it calls, of which nothing is known."""
         self.reflects, self.looked_for = False, set[str]()
         """Whether the code can see any attribute without asking for it; and those that it looks for in that way."""
+        self.texts: set[str] = set()
         self.code: dict[CodeType, None] = {}
         self.modules: dict[str, dict[str, Any]] = {}
         """The globals of that code."""
@@ -196,6 +198,10 @@ class Scope:
                 chosen = [n for n in own if (anything or n in self.names or n.startswith("__")) and not _is_idle(n)]
                 chosen = [name for name in chosen if name not in ("__init__", "__post_init__") or kind in self._made]
                 self._meet_members(kind, chosen)
+                for member in kind if issubclass(kind, Enum) else ():
+                    for name, value in vars(member).items():
+                        if name[0] != "_" or (name == "_value_" and type(value) not in ATOMS):
+                            self._variable(f"{kind.__qualname__}:{member.name}", None, vars(member), name)
         for name, module in list(self._namespaces.items()):
             self._meet_globals(name, vars(module), self.names & vars(module).keys())
         for slot in list(self.slots()):
@@ -292,13 +298,16 @@ class Scope:
         self.modules[f"{module}:{id(function.__globals__)}"] = function.__globals__
         for inner in _within(code):
             self.code[inner], flow = None, flow_of(inner)
+            self.texts.update(x for x in inner.co_consts if type(x) is str)
             self.names.update(inner.co_names, (x for x in inner.co_consts if type(x) is str and x.isidentifier()))
             stores = ("STORE_ATTR", "LOAD_CONST") if "setattr" in inner.co_names else ("STORE_ATTR",)
             if any(i.opname in stores and i.argval == "__class__" for i in flow.instructions):
                 raise InexactError(f"{inner.co_qualname} assigns __class__, which no snapshot keeps; use an attribute")
             self.reflects |= flow.reflection is None
             self.looked_for |= flow.reflection or set()
-            self.outside.update({"open", "input"}.intersection(flow.globals) - function.__globals__.keys())
+            self.outside.update(
+                {"open", "input", "globals", "eval", "exec"}.intersection(flow.globals) - function.__globals__.keys()
+            )
             self._meet_globals(str(module), function.__globals__, flow.globals)
             for name in flow.imports:
                 self._import(sys.modules.get(name) or ModuleType(name))

@@ -12,7 +12,7 @@ from verishield.gym.extraction.constants import LARGE_ARRAY, Constant, Watch, sh
 from verishield.gym.extraction.draws import Draw
 from verishield.gym.extraction.heap import ABSENT, ATOMS, Snapshot, Unchanging
 from verishield.gym.extraction.keys import Reader, Walker
-from verishield.gym.extraction.plan import field_of, first_level
+from verishield.gym.extraction.plan import field_of, first_level, short
 from verishield.gym.extraction.sandbox import Sandbox, SurveyAgainError
 from verishield.gym.extraction.scope import Slot
 from verishield.gym.extraction.signals import InexactError
@@ -292,6 +292,10 @@ class Simulator:
         return bool(locked)
 
     def _promote(self, constants: Sequence[Constant]) -> None:
+        if edited := [constant.slot.label for constant in constants if not constant.has_its_spaces()]:
+            raise InexactError(
+                f"a space in {short(edited[0])} is edited in place; assign a new one, or keep that apart"
+            )
         if constants:
             self.plan.changing.update(constant.slot.label for constant in constants)
             raise SurveyAgainError

@@ -277,7 +277,7 @@ class Opaque(Abstract):
         flow = flow_of((frame := _user_frame()).f_code)
         return None if flow.discards(flow.place(frame.f_lasti)) else self.matters()
 
-    __len__ = __iter__ = __call__ = Abstract.matters
+    __len__ = __iter__ = __next__ = __call__ = __enter__ = __exit__ = Abstract.matters
     __hash__ = Abstract.__hash__
     __class__ = property(lambda self: self.matters() if self.tree.running and not self.tree.mute else Opaque)
 
