@@ -14,7 +14,7 @@ from verishield.simulation.switching import RANDOM
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
-    add_model_arguments(parser)
+    add_model_arguments(parser, timed=False)
     add = parser.add_argument
     add("--shield", metavar="FILE", help="a .shield file or .csv table (default: synthesise one)")
     add("--policy", default="uniform", metavar="uniform|worst|best|FILE", help="the base policy (default: uniform)")

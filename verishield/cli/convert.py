@@ -10,7 +10,7 @@ from verishield.formats.exchange.catalogue import DIALECTS, check_name
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
-    add_model_arguments(parser)
+    add_model_arguments(parser, timed=False)
     parser.add_argument("output", metavar="OUT", help="a .csv, .tsv, .parquet, .json, .npz, .drn, .umb or .tra file")
     under = parser.add_mutually_exclusive_group().add_argument
     under("--shield", metavar="FILE", help="write only the actions that this sure shield allows")

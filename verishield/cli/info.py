@@ -12,7 +12,7 @@ from verishield.model.valuations import Valuations
 
 def configure(parser: argparse.ArgumentParser) -> None:
     """Add the command's arguments."""
-    add_model_arguments(parser)
+    add_model_arguments(parser, timed=False)
 
 
 def run(options: argparse.Namespace) -> Outcome:

@@ -21,6 +21,7 @@ _UNITS = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
 
 def add_model_arguments(
     parser: argparse.ArgumentParser,
+    timed: bool = True,
     metavar: str = "MODEL",
     what: str = "a PRISM file, .csv, .parquet, .drn, .umb, .tra, .json, .npz, .pomdp, or gym:ID",
 ) -> None:
@@ -65,7 +66,7 @@ def add_model_arguments(
         type=float,
         default=TIME_LIMIT,
         metavar="SECONDS",
-        help="for solving, and for exploring an environment (default: %(default)g)",
+        help=f"for {'solving, and for ' * timed}exploring an environment (default: %(default)g)",
     )
 
 

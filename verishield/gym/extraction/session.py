@@ -89,6 +89,8 @@ class Session:
                     self._forget()
         except FailedError as error:
             raise self._failure(error) from error.__cause__
+        except MattersError as error:  # with real values, only a foreign variable has a stand-in
+            raise InexactError(f"{self.source}: {', '.join(error.sources)}; keep the state in Python") from None
         except InexactError as error:
             raise type(error)(f"{self.source}: {error}") from None
 
