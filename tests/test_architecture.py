@@ -33,7 +33,6 @@ def test_the_manuals_examples_pass_mypy_strictly(tmp_path):
         "-m",
         "mypy",
         "--strict",
-        "--disable-error-code=explicit-override",
         *tmp_path.glob("*.py"),
     ]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)

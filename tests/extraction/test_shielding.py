@@ -4,6 +4,7 @@ import copy
 import pickle
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -165,6 +166,12 @@ def test_a_saved_model_is_not_explored_again_unless_the_environment_differs(tmp_
     with pytest.raises(vs.MismatchError, match="another environment"):
         vs.ShieldWrapper(ledge(edge=3), model=vs.load(path)).reset()
     assert attack(vs.ShieldWrapper(ledge(0.5), model=vs.load(path)), fell, 300)[0] == 0
+
+
+def test_a_stored_file_still_serves():
+    stored = vs.load(Path(__file__).with_name("ledge_version1.npz"))
+    assert stored.successors(1, 1) == vs.from_env(ledge(), unsafe="cost>0").successors(1, 1)
+    assert attack(vs.ShieldWrapper(ledge(), model=stored), fell, 100)[0] == 0
 
 
 def test_a_function_must_be_given_again(tmp_path):
