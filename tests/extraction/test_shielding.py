@@ -355,3 +355,24 @@ def test_a_layout_may_come_from_the_seed_and_copies_may_have_other_wrappers():
     envs = vs.VectorShieldWrapper(SyncVectorEnv([ledge, lambda: Twice(ledge())]), unsafe="cost")
     envs.reset(seed=0)
     assert not any(envs.step([1, 1])[4]["unsafe"].any() for _ in range(100))
+
+
+@pytest.mark.parametrize("name", ["init", "terminal", "goal", "cost"])
+def test_a_label_that_a_built_in_one_would_hide_is_refused(name):
+    with pytest.raises(vs.InputError, match=f"label {name} has a meaning"):
+        vs.ShieldWrapper(ledge(), unsafe="cost", spec=f'G !"{name}"', labels={name: vs.when(lambda s: s.env.x == 2)})
+
+
+def test_labels_are_given_when_a_model_is_made():
+    far, rule = {"far": vs.when(lambda step: step.env.x >= 3)}, {"spec": 'G !"far"', "risk": 0.3, "horizon": 5}
+    with pytest.raises(vs.InputError, match="give them when it is made"):
+        vs.ShieldWrapper(ledge(0), model=vs.from_env(ledge(0), unsafe="cost"), labels=far, **rule)
+    env = vs.ShieldWrapper(core := ledge(0), model=vs.learn(ledge(0), unsafe="cost", labels=far, steps=5000), **rule)
+    env.reset()
+    assert 0 < max(env.step(1) and core.x for _ in range(5)) < 3
+
+
+@pytest.mark.parametrize("call", [vs.verify, vs.report])
+def test_a_call_that_needs_a_model_says_how_to_get_one(call):
+    with pytest.raises(vs.InputError, match="from_env"):
+        call(ledge())

@@ -195,7 +195,7 @@ def learn(log: Any, delta: object = DELTA, **options: Any) -> MDP:
     action is left out. With a `support`, which is a model or a table of transitions, only its transitions can occur.
 
     `log` can also be an environment, from whose snapshots `steps` steps (100,000) are then sampled with `seed`, mostly
-    where they lower the bound on the risk within `horizon` steps (100). It takes `unsafe`, `goal`, `state`,
+    where they lower the bound on the risk within `horizon` steps (100). It takes `unsafe`, `goal`, `state`, `labels`,
     `only_unsafe`, `limits` and `time_limit` as `from_env` does.
     """
     if hasattr(log, "unwrapped"):

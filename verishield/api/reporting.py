@@ -12,7 +12,7 @@ from typing import Any
 from verishield.api.comparison import HORIZON, compare
 from verishield.api.explaining import LONGEST, explain
 from verishield.api.risk import goal_curve
-from verishield.api.verification import verify
+from verishield.api.verification import require_model, verify
 from verishield.errors import CertificateError, InfeasibleError, InputError, UndecidedError
 from verishield.kinds.dispatch import synthesise
 from verishield.kinds.sure import with_best_goal
@@ -119,6 +119,7 @@ def report(
     A claim that is false or undecided raises nothing: the page and `verdict` say so. `why` is a state to explain,
     and then any of its actions. `full` keeps the simulation and the goal's curve however long they take.
     """
+    require_model(mdp)
     check_count("the number of episodes", episodes, 1)
     check_count("the seed", seed, 0)
     if path is not None:

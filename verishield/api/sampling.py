@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from verishield.errors import InputError
 from verishield.formats.cautions import quietly
 from verishield.gym.extraction.asking import judge_of
 from verishield.gym.extraction.extractor import Extractor
@@ -36,14 +37,18 @@ def sampled_model(
     unsafe: Any = None,
     goal: Any = None,
     state: Any = None,
+    labels: Any = None,
     only_unsafe: bool = False,
     limits: Limits | None = None,
     time_limit: float = TIME_LIMIT,
+    **others: Any,
 ) -> MDP:
     """`study` is `study_log`. A log is dropped if it shows that more attributes matter, so each has a share of δ."""
+    if others:
+        raise InputError(f"learn takes no option {min(others)!r} for an environment")
     check_count("steps", steps, 1)
     check_count("the seed", seed, 0)
-    asked = {"unsafe": unsafe, "goal": goal, "state": state, "only_unsafe": only_unsafe}
+    asked = {"unsafe": unsafe, "goal": goal, "state": state, "labels": labels, "only_unsafe": only_unsafe}
     extractor = Extractor(env, judge_of(env.unwrapped, asked), True, limits or Limits(), time_limit, None)
     explorer, attempts = extractor.explorer, count(1)
 

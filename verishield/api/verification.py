@@ -38,12 +38,21 @@ def verify(
     `invariant` is a PRISM expression, in the place of a shield: does that set hold the initial states, is it safe,
     and can it be kept? That is decided without listing the model, and so is a symbolic shield's claim.
     """
+    require_model(mdp)
     named = {"observe": observe, "never_block": never_block, "keep_reachable": keep_reachable}
     conditions = {name: value for name, value in named.items() if is_given(value)}
     verdict = _verdict(mdp, shield, invariant, Inquiry(conditions, z3, smtlib, Deadline(time_limit)))
     asked = mdp.specification
     reason = f"{verdict.reason.removesuffix('.')}{asked.caveat}{asked.meaning}." if verdict.holds else verdict.reason
     return replace(verdict, reason=reason)
+
+
+def require_model(given: object) -> None:
+    """Refuse an environment, or anything else, in the place of a model."""
+    if not isinstance(given, MDP | POMDP):
+        raise InputError(
+            f"expected a model, not {given!r:.60}; from_env gives an environment's, as does env.shield.mdp"
+        )
 
 
 def _verdict(mdp: MDP | POMDP, shield: Certified | StrPath | None, invariant: str | None, inquiry: Inquiry) -> Verdict:

@@ -163,6 +163,9 @@ def _with_own(options: Mapping[str, Any], judge: Judge | None, kept: Mapping[str
     """The wrapper's options, with those of its model for the rest. A hazard of the model's stays one."""
     own = dict(kept if judge is None else judge.asked)
     merged = {**options, **{key: own.get(key) for key in _ASKED if options.get(key) in (None, False)}}
+    if dict(merged["labels"] or {}).keys() != kept["labels"].keys():
+        has = ", ".join(kept["labels"]) or "none"
+        raise InputError(f"labels of steps are part of a model's states, so give them when it is made; this has {has}")
     lost = [key for key in _ASKED[:-1] if merged[key] is True]
     if lost := lost + ["labels"] * (True in dict(merged["labels"] or {}).values()):
         raise InputError(f"the model was made with a function for {lost[0]}=, which no file keeps; give it here too")

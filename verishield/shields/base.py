@@ -94,7 +94,10 @@ class Certified(ABC):
         added = ours.unsafe is not None and ours.unsafe != theirs.unsafe and ours.unsafe in str(theirs.unsafe)
         return InputError(
             f"{place} was made for another model, or other unsafe or initial states, or another rule: "
-            f"for {ours}, and this is {theirs}" + "; --only-unsafe leaves out the source's own hazards" * added
+            f"for {ours}, and this is {theirs}"
+            + "; they differ in their transitions, or in the labels or state= that name their states"
+            * (str(ours) == str(theirs))
+            + "; --only-unsafe leaves out the source's own hazards" * added
         )
 
     def save(self, path: StrPath) -> None:

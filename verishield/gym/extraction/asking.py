@@ -15,6 +15,8 @@ from verishield.gym.predicates import answer_of
 from verishield.gym.table_world import has_table, source_of, takes_steps
 from verishield.model.assembly import GOAL, UNSAFE
 
+_BUILT_IN = "init", "terminal", "unsafe", "goal", "deadlock"
+
 
 def _cell_is(letter: bytes, core: Any, *_: object) -> object:
     return core.desc.flat[core.s] == letter
@@ -73,7 +75,10 @@ def judge_of(core: Any, options: Mapping[str, Any]) -> Judge:
     labels = {name: _label(core, name, given, held) for name, given in dict(options.get("labels") or {}).items()}
     only, state = bool(options.get("only_unsafe")), options.get("state")
     asked = {key: options.get(key) for key in ("unsafe", "goal", "labels", "state", "only_unsafe")}
-    return Judge(conditions.get("unsafe"), conditions.get("goal"), labels, state, only, tuple(own), tuple(held), asked)
+    judge = Judge(conditions.get("unsafe"), conditions.get("goal"), labels, state, only, tuple(own), tuple(held), asked)
+    if taken := labels.keys() & {*_BUILT_IN, judge.words(UNSAFE), judge.words(GOAL)}:
+        raise InputError(f"the label {min(taken)} has a meaning in rules already; give yours another name")
+    return judge
 
 
 def _label(core: Any, name: str, given: Any, held: list[object]) -> When:
