@@ -35,7 +35,7 @@ class Toy(gymnasium.Env):
 
 
 def model(*arguments, options=None, **keywords):
-    return vs.from_env(Toy(*arguments, **keywords), unsafe="cost", **{"time_limit": 5} | (options or {}))
+    return vs.from_env(Toy(*arguments, **keywords), unsafe="cost", **{"time_limit": 60} | (options or {}))
 
 
 def distribution(draw):

@@ -69,9 +69,13 @@ class Flow:
 
     def statement(self, place: int) -> int:
         """The last instruction up to this one before which the stack holds nothing but iterators."""
-        while place and self._depths.get(place) != len(self.loops(place)):
+        while place and self._depths.get(place) != self._iterators(place):
             place -= 1
         return place
+
+    def _iterators(self, place: int) -> int | None:
+        """The height of the stack at the head of the innermost `for`. Since Python 3.15, each takes two entries."""
+        return self._depths.get(self._place[max(loops)]) if (loops := self.loops(place)) else 0
 
     def live(self, place: int) -> list[str]:
         """The variables on which the rest of the call can depend, from the start of an instruction's statement."""
