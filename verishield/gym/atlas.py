@@ -14,7 +14,7 @@ from verishield.formats.hazards import either
 from verishield.gym.explored_world import Explored
 from verishield.gym.extraction.asking import judge_of
 from verishield.gym.extraction.extractor import Extractor, recorded
-from verishield.gym.extraction.judge import When
+from verishield.gym.extraction.judge import When, condition
 from verishield.gym.extraction.plan import Plan
 from verishield.gym.extraction.reading import Live
 from verishield.gym.extraction.referee import Judge, Referee
@@ -171,8 +171,6 @@ def _with_own(options: Mapping[str, Any], judge: Judge | None, kept: Mapping[str
         raise InputError(f"the model was made with a function for {lost[0]}=, which no file keeps; give it here too")
     first, second = own.get("unsafe"), merged["unsafe"]
     if isinstance(first, str | When) and isinstance(second, str | When) and first != second:
-        from verishield.gym.extraction.judge import condition
-
         one, other = (condition("unsafe", given) for given in (first, second))
         if one and other and one.test != other.test:
             merged["unsafe"] = When(_Either(one.test, other.test), str(either(one.words, other.words)))

@@ -155,7 +155,7 @@ Edit = Callable[[Any, dict[str, Any]], dict[str, Any]]
 class Snapshot:
     """The contents of all that can change within some values. What is `pinned`, by its `id`, is not entered."""
 
-    __slots__ = "arrays", "dicts", "lists", "refills", "seen", "shared", "slots", "special"
+    __slots__ = "arrays", "dicts", "lists", "refills", "seen", "slots", "special"
 
     def __init__(self, values: Iterable[Any], pinned: Collection[int], edit: Edit | None = None) -> None:
         self.lists: list[tuple[Any, Any]] = []
@@ -166,15 +166,12 @@ class Snapshot:
         self.special: list[Any] = []
         """The functions, generators, objects and foreign values that were met."""
         self.seen: set[int] = set()
-        self.shared: set[int] = set()
-        """What was met twice."""
         pending, seen = list(values), self.seen
         while pending:
             if type(value := pending.pop()) in ATOMS or id(value) in pinned:
                 continue
             if (kind := kind_of(type(value))) is not Kind.TUPLE:
                 if id(value) in seen:
-                    self.shared.add(id(value))
                     continue
                 seen.add(id(value))
             if not ATOMS.issuperset(map(type, inner := self._enter(kind, value, edit))):

@@ -119,10 +119,7 @@ class Session:
     def _refining(self, box: Sandbox, live: Start | None, arrive: Arrival, work: Callable[[Attempt], T]) -> T:
         plan, scope, origin = self.plan, box.scope, Concrete(box)
         start = live or Start(*sampled_reset(box, Sampler(0)))
-        slots = {
-            slot.label: slot
-            for slot in [*scope.slots(), *map(scope.slot, plan.constants & scope.labels(plan.constants))]
-        }
+        slots = {slot.label: slot for slot in [*scope.slots(), *map(scope.slot, scope.labels(plan.constants))]}
         constants = {label: Constant(slot, scope.pinned) for label, slot in slots.items() if label not in plan.changing}
         at_start, present = Concrete(box), scope.present()
         self.tree.eager = any(flow_of(code).asks_identity for code in scope.code)

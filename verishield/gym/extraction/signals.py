@@ -23,10 +23,6 @@ class Interrupt(BaseException):
     """Unwinds the environment's code, past any `except Exception` in it."""
 
 
-class RestartError(Exception):
-    """More of the environment matters than was thought, so what has been explored is void."""
-
-
 def caller() -> FrameType | None:
     """The innermost frame of the environment's own code."""
     frame: FrameType | None = sys._getframe()
