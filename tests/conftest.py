@@ -1,10 +1,15 @@
 import json
+import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from verishield.cli.main import main
+
+# A worker process imports the test modules by name. This comes last, so that an installed package is what runs.
+sys.path.append(str(Path(__file__).parents[1]))
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -9,9 +9,6 @@ Callers check that the arguments are in range.
 
 from fractions import Fraction
 from math import ceil, comb, floor, log
-from typing import TypeVar
-
-Number = TypeVar("Number", Fraction, float)
 
 
 def _exact(x: Fraction | float) -> Fraction:
@@ -27,22 +24,22 @@ def ceil_log2(x: Fraction) -> int:
 # Generated from here on. Do not edit.
 
 
-def theorem_rate(alpha: Number, sigma: Number, beta: Number) -> Number:
+def theorem_rate[Number: (Fraction, float)](alpha: Number, sigma: Number, beta: Number) -> Number:
     """Theorem 1's bound q on surviving one step."""
     return alpha * beta + sigma * (1 - beta)
 
 
-def tight_rate(alpha: Number, sigma: Number, beta: Number) -> Number:
+def tight_rate[Number: (Fraction, float)](alpha: Number, sigma: Number, beta: Number) -> Number:
     """The tight bound q* on surviving one step: the shield's risky actions also survive with probability sigma."""
     return alpha * beta * (1 - sigma) + sigma
 
 
-def theorem_bound(alpha: Number, sigma: Number, beta: Number, steps: int) -> Number:
+def theorem_bound[Number: (Fraction, float)](alpha: Number, sigma: Number, beta: Number, steps: int) -> Number:
     """Theorem 1's bound on being safe at all of the times 0..steps."""
     return (alpha * beta + sigma * (1 - beta)) ** steps
 
 
-def tight_bound(alpha: Number, sigma: Number, beta: Number, steps: int) -> Number:
+def tight_bound[Number: (Fraction, float)](alpha: Number, sigma: Number, beta: Number, steps: int) -> Number:
     """The tight bound on being safe at all of the times 0..steps. One MDP attains it for every number of steps."""
     return (alpha * beta * (1 - sigma) + sigma) ** steps
 
@@ -118,7 +115,7 @@ def lipschitz_bits(rank: int, horizon: int, epsilon: Fraction | float, lipschitz
     return rank * ceil_log2(Fraction(span * value_lipschitz * (Fraction(horizon * (horizon + 1)) / 2 if lipschitz == 1 else Fraction(-horizon + Fraction(lipschitz * (lipschitz ** horizon - 1)) / (lipschitz - 1)) / (lipschitz - 1))) / epsilon)
 
 
-def belief_loss(tau: Number, horizon: int) -> Number:
+def belief_loss[Number: (Fraction, float)](tau: Number, horizon: int) -> Number:
     """Repair B: the most that is lost, with rewards in [0, 1], if rounding moves a belief by total variation tau."""
     return horizon * tau * (horizon + 1)
 

@@ -163,7 +163,7 @@ def test_the_checker_says_no(conditions, part, reason):
 def test_a_wrong_answer_from_the_solver_is_withheld(monkeypatch, safe):
     mdp = vs.load(BRIDGE, {"LENGTH": 6})
     wrong = vs.synthesise(mdp).permitted if safe else np.ones(mdp.choices, bool)
-    monkeypatch.setattr(search, "constrained_choices", lambda *_: wrong)
+    monkeypatch.setattr("verishield.kinds.constrained.constrained_choices", lambda *_: wrong)
     with pytest.raises(vs.CertificateError):
         vs.synthesise(mdp, observe="lane")
 

@@ -155,7 +155,7 @@ def test_cut_short_or_altered(tmp_path, name):
         )
         try:
             found = vs.load(path).fingerprint
-        except (vs.InputError, vs.UndecidedError):
+        except vs.InputError, vs.UndecidedError:
             refused += 1
         else:
             assert found == expected or not (cut or file.suffix in (".umb", ".npz"))

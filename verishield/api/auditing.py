@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, override
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from verishield.model.decisions import read_decision
 from verishield.model.expectation import NEGLIGIBLE
 from verishield.model.mdp import MDP
 from verishield.model.rationals import probability
-from verishield.overrides import override
 from verishield.resources.deadline import TIME_LIMIT, Deadline
 from verishield.resources.limits import Limits, check_count, check_horizon
 from verishield.shields.base import Certified

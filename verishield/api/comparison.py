@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack, overload
+from typing import Any, TypedDict, Unpack, overload
+
+lazy from gymnasium import Env
 
 from verishield.checking.risk import check_budget
 from verishield.errors import InputError
@@ -19,14 +21,11 @@ from verishield.shields.storage import shield_on
 from verishield.simulation.budgets import BudgetComparison, compare_budget
 from verishield.simulation.comparison import Comparison, Mixing, compare_mixtures
 from verishield.simulation.spreading import executor_for
-
-if TYPE_CHECKING:
-    from gymnasium import Env
-
-    from verishield.shields.reach_avoid import ReachAvoidShield
-    from verishield.shields.sure import SureShield
-    from verishield.shields.symbolic import SymbolicShield
-    from verishield.simulation.evaluation import Evaluation
+lazy from verishield.api.evaluation import evaluate
+lazy from verishield.shields.reach_avoid import ReachAvoidShield
+lazy from verishield.shields.sure import SureShield
+lazy from verishield.shields.symbolic import SymbolicShield
+lazy from verishield.simulation.evaluation import Evaluation
 
 BETAS = 0, 0.5, 0.9, 0.99, 1
 HORIZON = 100
@@ -49,7 +48,7 @@ class _Options(TypedDict, total=False):
 def compare(mdp: MDP, shield: BudgetShield, **options: Unpack[_Options]) -> BudgetComparison: ...
 @overload
 def compare(
-    mdp: MDP, shield: "SureShield | SymbolicShield | ReachAvoidShield | None" = None, **options: Unpack[_Options]
+    mdp: MDP, shield: SureShield | SymbolicShield | ReachAvoidShield | None = None, **options: Unpack[_Options]
 ) -> Comparison: ...
 @overload
 def compare(
@@ -57,10 +56,10 @@ def compare(
 ) -> Comparison | BudgetComparison: ...
 @overload
 def compare(
-    mdp: "Env[Any, Any]", shield: Certified | StrPath | None = None, **options: Unpack[_Options]
-) -> "Evaluation": ...
+    mdp: Env[Any, Any], shield: Certified | StrPath | None = None, **options: Unpack[_Options]
+) -> Evaluation: ...
 def compare(
-    mdp: "MDP | Env[Any, Any]",
+    mdp: MDP | Env[Any, Any],
     shield: Certified | StrPath | None = None,
     *,
     policy: Any = "uniform",
@@ -73,7 +72,7 @@ def compare(
     switch: Any = None,
     limits: Limits | None = None,
     executor: Any = None,
-) -> "Comparison | BudgetComparison | Evaluation":
+) -> Comparison | BudgetComparison | Evaluation:
     """Theorem 1's bounds beside the true and the simulated safety of βΓ + (1−β)·policy, as a `Comparison`.
 
     `policy` is "uniform", "worst", a CSV file, a mapping or array over states, or a callable on states. `gamma` is
@@ -100,8 +99,6 @@ def compare(
             return _in_model(
                 mdp, shield, policy, gamma, values, horizon, int(episodes), int(seed), over, switch, limits, pool
             )
-        from verishield.api.evaluation import evaluate
-
         if gamma is not None or over is not None or switch is not None:
             raise InputError("gamma, over and switch are for a model, not an environment")
         return evaluate(mdp, shield, policy, values, horizon, int(episodes), int(seed), pool)

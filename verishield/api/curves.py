@@ -3,22 +3,21 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, override
 
 import gymnasium
 import numpy as np
+lazy from matplotlib.figure import Figure
 
 from verishield.errors import InputError
 from verishield.gym.gate import Transition
 from verishield.gym.wrapper import ShieldWrapper
 from verishield.model.arrays import Floats, Ints
-from verishield.overrides import override
 from verishield.resources import progress
 from verishield.resources.files import StrPath
 from verishield.simulation.spreading import executor_for, spread
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from verishield.plots.curves import plot_curves
+lazy from verishield.plots.figures import image_format
 
 POINTS, RECENT = 200, 0.1
 """A curve has up to so many points. A return is the mean over the episodes that ended in this share of all steps."""
@@ -37,10 +36,8 @@ class Curves:
     violations: dict[str, Floats]
     """Both are by "with the shield" and "without". Returns are the environment's own, without any `penalty`."""
 
-    def plot(self, path: StrPath | None = None) -> "Figure":
+    def plot(self, path: StrPath | None = None) -> Figure:
         """Both against steps, with the mean and the range over the seeds. `path` ends in .png, .svg or .pdf."""
-        from verishield.plots.curves import plot_curves
-
         title = f"{self.source}, {len(self.seeds)} seed{'s' * (len(self.seeds) > 1)} (unsafe: {self.unsafe:.80})"
         return plot_curves(title, self.steps, self.returns, self.violations, path)
 
@@ -131,8 +128,6 @@ def learning_curves(
     if not listed or not callable(make) or not callable(train):
         raise InputError("give a function that makes the environment, one that trains in it, and at least one seed")
     if plot is not None:
-        from verishield.plots.figures import image_format
-
         image_format(plot)
     runs, records = [(seed, enforce) for enforce in ARMS.values() for seed in listed], []
     with ShieldWrapper(make(), **options) as first, executor_for(executor) as pool, progress.shown():

@@ -66,7 +66,7 @@ class _Run:
     episodes: int
     seed: int
 
-    def __call__(self, first: int) -> "_Block":
+    def __call__(self, first: int) -> _Block:
         """One block of episodes."""
         for_env, for_agent = np.random.SeedSequence(self.seed, spawn_key=(first,)).generate_state(2).tolist()
         act, block = acting(self.agent, self.env.action_space, for_agent), _Block()
@@ -75,7 +75,7 @@ class _Run:
                 self._episode(enforcer, act, None if episode else for_env, block)
         return block
 
-    def _episode(self, enforcer: Enforcer, act: Act, seed: int | None, block: "_Block") -> None:
+    def _episode(self, enforcer: Enforcer, act: Act, seed: int | None, block: _Block) -> None:
         """Steps and failures are those that the shield saw, whatever a wrapper outside it makes of them."""
         getattr(self.agent, "reset", tuple)()
         enforcer.tally = tally = Tally()

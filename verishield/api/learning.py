@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, override
 
 from verishield.api.loading import load
 from verishield.errors import InputError
@@ -23,12 +23,10 @@ from verishield.model.arrays import Ints, owners, row_sums
 from verishield.model.mdp import MDP
 from verishield.model.names import plain, some
 from verishield.model.rationals import probability
-from verishield.overrides import override
 from verishield.resources.limits import Limits, check_count
 from verishield.shields.suffixes import is_table
-
-if TYPE_CHECKING:
-    from verishield.learning.advice import Need
+lazy from verishield.api.sampling import sampled_model
+lazy from verishield.learning.advice import Need, data_needs
 
 DELTA = 0.05
 HORIZON = 100
@@ -64,10 +62,8 @@ class Study:
         """How often the log takes each branch of the model."""
         return branch_counts(self.log, self.mdp)
 
-    def needs(self, horizon: int = HORIZON, most: int = 10) -> tuple[list["Need"], list["Need"]]:
+    def needs(self, horizon: int = HORIZON, most: int = 10) -> tuple[list[Need], list[Need]]:
         """Where more data would help most: the pairs whose uncertainty costs most, and those never tried."""
-        from verishield.learning.advice import data_needs
-
         check_count("the horizon", horizon, 0)
         check_count("the number of pairs", most, 0)
         return data_needs(self.mdp, self.seen, horizon, most)
@@ -199,8 +195,6 @@ def learn(log: Any, delta: object = DELTA, **options: Any) -> MDP:
     `only_unsafe`, `limits` and `time_limit` as `from_env` does.
     """
     if hasattr(log, "unwrapped"):
-        from verishield.api.sampling import sampled_model
-
         warn_of(mdp := sampled_model(log, study_log, _checked_delta(delta), **options))
         return mdp
     study = study_log(log, delta, **options)

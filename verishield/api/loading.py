@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, TypedDict, TypeVar, Unpack, overload
+from typing import Any, TypedDict, Unpack, overload
 
 from verishield.errors import InputError
 from verishield.formats.cautions import quietly, warn_of
@@ -19,8 +19,14 @@ from verishield.resources.deadline import TIME_LIMIT
 from verishield.resources.files import StrPath
 from verishield.resources.limits import Limits
 from verishield.shields.suffixes import TABLES, is_table
+lazy from verishield.formats.cassandra.reader import read_cassandra
+lazy from verishield.formats.prism.reader import read_prism
+lazy from verishield.formats.rules.compiler import with_spec
+lazy from verishield.formats.table import read_model_table
+lazy from verishield.gym.tabular import make_environment, model_of
+lazy from verishield.model.intervals import give_or_take
+lazy from verishield.model.modes import from_modes
 
-_Model = TypeVar("_Model", MDP, POMDP)
 GYM = "gym:"
 CASSANDRA = ".pomdp"
 _UNREAD = ".jani", ".lab", ".npy", ".shield", ".sta", ".xls", ".xlsx"
@@ -44,9 +50,9 @@ class _Options(TypedDict, total=False):
 @overload
 def load(model: StrPath, constants: Mapping[str, Any] | None = None, **options: Unpack[_Options]) -> MDP: ...
 @overload
-def load(
-    model: StrPath, constants: Mapping[str, Any] | None = None, *, kind: type[_Model], **options: Unpack[_Options]
-) -> _Model: ...
+def load[Model: (MDP, POMDP)](
+    model: StrPath, constants: Mapping[str, Any] | None = None, *, kind: type[Model], **options: Unpack[_Options]
+) -> Model: ...
 def load(
     model: StrPath,
     constants: Mapping[str, Any] | None = None,
@@ -96,8 +102,6 @@ def load(
         else:
             found = _read(name, constants, asked, lazy and spec is None)
         if spec is not None:
-            from verishield.formats.rules.compiler import with_spec
-
             found = with_spec(found, spec, limits=limits)
     if kind is not None and not isinstance(found, kind):
         raise InputError(f"{name}: this is no {kind.__name__}")
@@ -109,8 +113,6 @@ def load(
 def _read(model: StrPath, constants: Mapping[str, Any], asked: Asked, lazy: bool = False) -> Any:
     name = os.fspath(model)
     if name.startswith(GYM):
-        from verishield.gym.tabular import make_environment, model_of
-
         keywords = {key: getattr(asked, key) for key in ("unsafe", "only_unsafe", "goal", "terminal", "initial")}
         with make_environment(name.removeprefix(GYM), constants) as env:
             return model_of(env, keywords, asked.needs_unsafe, asked.limits, asked.time_limit)
@@ -121,19 +123,13 @@ def _read(model: StrPath, constants: Mapping[str, Any], asked: Asked, lazy: bool
     if suffix in READ:
         return with_labelled_confidence(read_file(name, constants, asked))
     if suffix == CASSANDRA:
-        from verishield.formats.cassandra.reader import read_cassandra
-
         if constants:
             raise InputError(f"{name}: a .pomdp file has no constants to set")
         return read_cassandra(name, asked)
     if is_table(name):
-        from verishield.formats.table import read_model_table
-
         if constants:
             raise InputError(f"{name}: a table has no constants to set")
         return with_labelled_confidence(read_model_table(name, asked))
-    from verishield.formats.prism.reader import read_prism
-
     return read_prism(name, constants, asked, lazy)
 
 
@@ -141,9 +137,6 @@ def _uncertain(
     read: Callable[..., MDP], name: str, constants: Mapping[str, Any], modes: Sequence[Any], epsilon: object
 ) -> MDP:
     """The model itself is mode 0. A mode is named by its file, or by the constants in which the modes differ."""
-    from verishield.model.intervals import give_or_take
-    from verishield.model.modes import from_modes
-
     if isinstance(modes, str) or not all(isinstance(mode, str | os.PathLike | Mapping) for mode in modes):
         raise InputError("modes is a list of files, or of mappings of constants; for models, use from_modes")
     varied = [key for key in constants if any(isinstance(mode, Mapping) and key in mode for mode in modes)]

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, override
 
 from verishield.api.comparison import HORIZON, compare
 from verishield.api.explaining import LONGEST, explain
@@ -19,7 +19,6 @@ from verishield.kinds.sure import with_best_goal
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
 from verishield.model.programs import ProgramMDP
-from verishield.overrides import override
 from verishield.reports.page.findings import Findings, Standing
 from verishield.reports.page.masks import View, view_of
 from verishield.reports.page.render import Recipe, render

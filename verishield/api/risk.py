@@ -1,9 +1,9 @@
 """`risk`, and the curve of goal against risk."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy from matplotlib.figure import Figure
 
 from verishield.kinds.risk import KIND, fine_effort, unchecked_risk
 from verishield.model.mdp import MDP
@@ -15,9 +15,9 @@ from verishield.shields.registry import Request
 from verishield.shields.risk import RiskBounds
 from verishield.synthesis.values.stages import check_room
 from verishield.synthesis.values.system import GAP
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from verishield.plots.goal import plot_goal_curve
+lazy from verishield.synthesis.goal import initial_mean
+lazy from verishield.synthesis.tradeoff import Tradeoff
 
 
 def risk(
@@ -49,10 +49,8 @@ class GoalCurve:
     reached: list[float]
     ceiling: list[float]
 
-    def plot(self, path: StrPath | None = None, shield: Shield | None = None) -> "Figure":
+    def plot(self, path: StrPath | None = None, shield: Shield | None = None) -> Figure:
         """Goal against risk, as a matplotlib figure, with a shield's own point. It is saved, if a path is given."""
-        from verishield.plots.goal import plot_goal_curve
-
         own = (
             None
             if shield is None or shield.best_goal is None
@@ -65,9 +63,6 @@ def goal_curve(
     mdp: MDP, horizon: int | None = None, *, time_limit: float = TIME_LIMIT, limits: Limits | None = None
 ) -> GoalCurve:
     """The best probability of the goal at each risk, up to the risk past which it does not rise."""
-    from verishield.synthesis.goal import initial_mean
-    from verishield.synthesis.tradeoff import Tradeoff
-
     mdp.listed().require_goal()
     mdp.require_known("the curve of goal against risk")
     effort, limits = fine_effort(Deadline(time_limit)), limits or Limits()

@@ -3,14 +3,13 @@
 import os
 import warnings
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, override
 
 from verishield.errors import InputError
 from verishield.formats.exchange.catalogue import check_name, write_file
 from verishield.formats.exchange.exporting import from_model
 from verishield.model.arrays import row_any
 from verishield.model.mdp import MDP
-from verishield.overrides import override
 from verishield.resources.files import StrPath
 from verishield.shields.base import Certified
 from verishield.shields.storage import shield_on

@@ -1,7 +1,6 @@
 """`verify`: from any claim to its checker."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from verishield.checking.verdict import Verdict
 from verishield.errors import InputError
@@ -14,9 +13,8 @@ from verishield.shields.base import Certified
 from verishield.shields.registry import Inquiry, is_given, kind_of
 from verishield.shields.storage import claim_on
 from verishield.shields.sure import SureShield
-
-if TYPE_CHECKING:
-    from verishield.formats.conditions import Observe
+lazy from verishield.formats.conditions import Observe
+lazy from verishield.kinds.symbolic import check_invariant
 
 
 def verify(
@@ -24,7 +22,7 @@ def verify(
     shield: Certified | StrPath | None = None,
     *,
     invariant: str | None = None,
-    observe: "Observe" = None,
+    observe: Observe = None,
     never_block: object = None,
     keep_reachable: object = None,
     z3: bool = False,
@@ -61,8 +59,6 @@ def _verdict(mdp: MDP | POMDP, shield: Certified | StrPath | None, invariant: st
     seen = mdp.fully_observed
     seen.require_unsafe()
     if invariant is not None:
-        from verishield.kinds.symbolic import check_invariant
-
         if shield is not None or inquiry.conditions:
             raise InputError("give a shield, with any side conditions, or an invariant, but not both")
         return check_invariant(seen, invariant, inquiry)

@@ -28,7 +28,7 @@ class Chances(NamedTuple):
     """Room to sort the branches of one choice."""
 
     @classmethod
-    def of(cls, mdp: MDP) -> "Chances":
+    def of(cls, mdp: MDP) -> Chances:
         """From the exact numbers of a model."""
         given, unused = mdp.uncertainty, np.zeros(1, np.int32)
         table = mdp.weights if given is None else given.values

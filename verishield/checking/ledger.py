@@ -4,7 +4,7 @@ Its levels must be the vectors that were checked, and then 1. Its prices must co
 probabilities at which it charges what is spare must be the model's, or with uncertainty no less than nature can pick.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,10 +12,8 @@ from verishield.checking.doubles import Chances, covers_chances, upper_mean
 from verishield.checking.invariance import NONE
 from verishield.model.mdp import MDP, Graph
 from verishield.native.kernel import Buffer, Kernel
-
-if TYPE_CHECKING:
-    from verishield.runtime.ledger import Ledger
-    from verishield.shields.budget import BudgetShield
+lazy from verishield.runtime.ledger import Ledger
+lazy from verishield.shields.budget import BudgetShield
 
 
 class _Row(NamedTuple):
@@ -27,7 +25,7 @@ class _Row(NamedTuple):
     price: Buffer
 
 
-def ledger_fault(shield: "BudgetShield", graph: Graph) -> str:
+def ledger_fault(shield: BudgetShield, graph: Graph) -> str:
     """What is wrong, if anything. The bounds and the guides have been checked, and `graph` leads to their places."""
     book, mdp, chances = shield.ledger, shield.mdp, Chances.of(shield.mdp)
     if not (_has_levels(book, shield) and _has_model(book, mdp, graph, chances)):
@@ -47,7 +45,7 @@ def ledger_fault(shield: "BudgetShield", graph: Graph) -> str:
     return ""
 
 
-def _has_levels(book: "Ledger", shield: "BudgetShield") -> bool:
+def _has_levels(book: Ledger, shield: BudgetShield) -> bool:
     bounds, (guides, rows, places) = shield.bounds, shield.guides.shape
     if (book.levels, book.rows, book.places, book.timed) != (guides + 2, rows, places, int(bounds.horizon is not None)):
         return False
@@ -63,7 +61,7 @@ def _has_levels(book: "Ledger", shield: "BudgetShield") -> bool:
     return True
 
 
-def _has_model(book: "Ledger", mdp: MDP, graph: Graph, chances: Chances) -> bool:
+def _has_model(book: Ledger, mdp: MDP, graph: Graph, chances: Chances) -> bool:
     pairs = [*zip(book.graph, mdp.graph, strict=True), (book.place, graph.target)]
     pairs += [(book.branch_weights.nature.modes, chances.modes), (book.branch_weights.weight, mdp.weight)]
     pairs += [(len(book.likeliest), mdp.transitions) if chances.modes else (book.branch_weights.value, chances.value)]

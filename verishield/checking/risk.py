@@ -10,7 +10,6 @@ equal l and lower rank; nature loses nothing by giving that one some probability
 """
 
 from fractions import Fraction
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -24,9 +23,7 @@ from verishield.model.arrays import Ints, Mask
 from verishield.model.mdp import MDP, Graph
 from verishield.native.kernel import Buffer, Kernel
 from verishield.shields.risk import RiskBounds, Vector
-
-if TYPE_CHECKING:
-    from verishield.shields.budget import BudgetShield
+lazy from verishield.shields.budget import BudgetShield
 
 
 def check_risk(claim: RiskBounds) -> Verdict:
@@ -44,7 +41,7 @@ def check_risk(claim: RiskBounds) -> Verdict:
     )
 
 
-def check_budget(shield: "BudgetShield") -> Verdict:
+def check_budget(shield: BudgetShield) -> Verdict:
     """Whether the budget covers the risk of every initial state, and every price covers what its level hands out."""
     bounds, mdp = shield.bounds, shield.mdp
     if not (verdict := check_risk(bounds)):

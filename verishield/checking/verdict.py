@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, override
 
-from verishield.overrides import override
 from verishield.shields.paths import Path
 
 

@@ -6,6 +6,8 @@ from verishield.api.saving import write_model
 from verishield.cli.models import add_model_arguments, check_output, load_model
 from verishield.cli.outcome import Outcome
 from verishield.formats.exchange.catalogue import DIALECTS, check_name
+lazy from verishield.kinds.dispatch import synthesise
+lazy from verishield.shields.storage import load_shield
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,12 +26,8 @@ def run(options: argparse.Namespace) -> Outcome:
     check_output(options.output, options.model, options.shield)
     mdp, shield = load_model(options, cut_off=options.shielded or options.shield is not None), None
     if options.shield is not None:
-        from verishield.shields.storage import load_shield
-
         shield = load_shield(options.shield, mdp)
     elif options.shielded:
-        from verishield.kinds.dispatch import synthesise
-
         shield = synthesise(mdp)
     saved = write_model(mdp, options.output, shield, options.dialect)
     return Outcome(saved.to_json(), [f"wrote {saved}"], warnings=[*mdp.warnings, *saved.notes])

@@ -10,12 +10,11 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
 from importlib import import_module
-from typing import NoReturn
+from typing import NoReturn, override
 
 from verishield.cli import terminal
 from verishield.cli.outcome import Outcome
 from verishield.errors import INTERNAL, InputError, UndecidedError, VerishieldError
-from verishield.overrides import override
 from verishield.resources import progress
 
 COMMANDS = {

@@ -4,17 +4,17 @@ import argparse
 import ast
 import os
 import re
-from typing import TYPE_CHECKING
+from typing import override
 
 from verishield.errors import InputError
 from verishield.io.numerals import ungrouped
-from verishield.overrides import override
 from verishield.resources.deadline import TIME_LIMIT
 from verishield.resources.limits import Limits
-
-if TYPE_CHECKING:
-    from verishield.model.mdp import MDP
-    from verishield.shields.base import Certified
+lazy from verishield.api.loading import load
+lazy from verishield.formats.cautions import quietly
+lazy from verishield.model.mdp import MDP
+lazy from verishield.plots.figures import image_format
+lazy from verishield.shields.base import Certified
 
 _UNITS = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9, "T": 10**12}
 
@@ -126,15 +126,12 @@ def _keyword(text: str) -> object:
         return int(text.partition("/")[0]) / int(text.partition("/")[2])
     try:
         return ast.literal_eval(text.capitalize() if text.lower() in ("true", "false", "none") else text)
-    except (ValueError, SyntaxError, TypeError, RecursionError):
+    except ValueError, SyntaxError, TypeError, RecursionError:
         return text
 
 
-def load_model(options: argparse.Namespace, cut_off: bool = True, lazy: bool = False) -> "MDP":
+def load_model(options: argparse.Namespace, cut_off: bool = True, lazy: bool = False) -> MDP:
     """The model that the arguments describe."""
-    from verishield.api.loading import load
-    from verishield.formats.cautions import quietly
-
     selections = {role: getattr(options, role) for role in ("unsafe", "goal", "terminal", "initial", "spec", "epsilon")}
     check_output(getattr(options, "output", None), *options.mode)
     selections["modes"] = [constants_of(options, [x]) if re.match(r"\s*\w+\s*=", x) else x for x in options.mode]
@@ -162,22 +159,20 @@ def check_plot(path: str | None, *inputs: str | None) -> None:
     """As `check_output`, for an image."""
     check_output(path, *inputs)
     if path is not None:
-        from verishield.plots.figures import image_format
-
         image_format(path)
 
 
-def checked(claim: "Certified") -> str:
+def checked(claim: Certified) -> str:
     """Whether the checker has seen a certificate, in words."""
     return "accepted by the independent checker" if claim.verified else "NOT CHECKED"
 
 
-def robustness(mdp: "MDP", lead: str = "That holds for") -> list[str]:
+def robustness(mdp: MDP, lead: str = "That holds for") -> list[str]:
     """A line on the probabilities that a guarantee covers, unless they are known."""
     return [f"{mdp.scope(lead)}."] if mdp.uncertainty else []
 
 
-def describe(mdp: "MDP") -> str:
+def describe(mdp: MDP) -> str:
     """One line on a model."""
     if not mdp.fully_observed.is_listed:
         return f"{mdp.specification.source}: its states are not listed"

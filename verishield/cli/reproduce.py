@@ -12,6 +12,8 @@ from verishield.io.numerals import text_above, text_below
 from verishield.io.tables import write_table
 from verishield.theory.arguments import whole
 from verishield.theory.experiments import cost, curves, hitting, memory
+lazy from verishield.plots.figures import save_figure
+lazy from verishield.reports.reproduction import PLOTS
 
 
 @dataclass(frozen=True)
@@ -153,9 +155,6 @@ def run(options: Namespace) -> Outcome:
 
 
 def _write(part: _Part, folder: Path, kind: str) -> list[Path]:
-    from verishield.plots.figures import save_figure
-    from verishield.reports.reproduction import PLOTS
-
     paths = []
     for name, rows in part.tables.items():
         paths.append(folder / f"{name}.csv")

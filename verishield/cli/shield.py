@@ -24,6 +24,7 @@ from verishield.shields.base import Shield
 from verishield.shields.conflict import ConflictError
 from verishield.shields.paths import FAILS, Path
 from verishield.shields.suffixes import check_name
+lazy from verishield.api.risk import goal_curve
 
 SHOWN = 80
 """Of a shield as text, only this many lines are printed."""
@@ -77,8 +78,6 @@ def run(options: argparse.Namespace) -> Outcome:
     if options.output:
         shield.save(options.output)
     if options.plot:
-        from verishield.api.risk import goal_curve
-
         goal_curve(mdp, options.horizon, **effort).plot(options.plot, shield if "risk" in data else None)
     text += [f"Wrote {path}." for path in (options.output, options.plot) if path]
     return Outcome(data, text, int(not shield.guarantee.every_start), mdp.warnings)

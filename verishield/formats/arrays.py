@@ -191,7 +191,7 @@ def _offered(rows: Rows, marks: Ints, actions: int, available: ArrayLike | None)
 def _rewards(rewards: ArrayLike, index_by_shape: Mapping[tuple[int, ...], Any]) -> Floats:
     try:
         array = np.asarray(rewards, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError("rewards must be a dense array of numbers") from None
     if array.shape not in index_by_shape:
         raise InputError(f"rewards has the shape {array.shape}, not one of {', '.join(map(str, index_by_shape))}")

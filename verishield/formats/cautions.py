@@ -19,7 +19,7 @@ class ModelWarning(UserWarning):
     """What is probably a mistake in the description of a model."""
 
 
-def quietly() -> "warnings.catch_warnings[None]":
+def quietly() -> warnings.catch_warnings[None]:
     """For a caller that reports a model's warnings itself."""
     return warnings.catch_warnings(action="ignore", category=ModelWarning)
 

@@ -109,7 +109,7 @@ def entries(source: str, state: Hashable, choices: object) -> Iterator[tuple[Has
                 (action, o[0], o[1], float(o[2]) if len(o) > 2 else 0.0, len(o) > 3 and bool(o[3])) for o in listed
             ]
             hash(tuple(outcome[2] for outcome in found))
-        except (TypeError, ValueError, LookupError):
+        except TypeError, ValueError, LookupError:
             found = []
         if not found:
             expected = "{next_state: probability} or [(probability, next_state, ...)], with hashable states"

@@ -5,14 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from verishield.errors import InputError
 from verishield.resources.deadline import TIME_LIMIT
 from verishield.resources.limits import Limits
-
-if TYPE_CHECKING:
-    from verishield.formats.selection import States
+lazy from verishield.formats.selection import States
 
 OR = ", or "
 _PUNCTUATION = re.compile(r"[,;|\[\]{}()']")

@@ -71,7 +71,7 @@ def emissions(
 
 def _table(array: Any) -> Emissions:
     where = array.coords if hasattr(array, "coords") else np.nonzero(array != 0)
-    row = np.ravel_multi_index(where[:-1], array.shape[:-1])
+    row = np.asarray(np.ravel_multi_index(where[:-1], array.shape[:-1]))
 
     def place(index: int) -> str:
         return f"O[{', '.join(map(str, np.unravel_index(index, array.shape[:-1])))}]"

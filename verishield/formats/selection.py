@@ -14,6 +14,7 @@ from verishield.model.assembly import GOAL, TERMINAL, UNSAFE, bad_sum
 from verishield.model.mdp import ROW_TOLERANCE
 from verishield.model.names import Listed, Names, Numbered, from_plain, in_order, some
 from verishield.model.rationals import exact, nearest_double
+lazy from verishield.formats.prism.scope import numbers_where
 
 States = str | int | Iterable[Any] | Callable[..., object] | None
 """A name; names, in a collection or between commas; a Boolean mask in any container; or a predicate on states."""
@@ -93,8 +94,6 @@ class Selector:
     def _from_text(self, role: str, text: str) -> list[int]:
         parts = [text] if text in self.names else split_names(text)
         if isinstance(self.names, range) and not all(part.isdecimal() for part in parts):
-            from verishield.formats.prism.scope import numbers_where
-
             return numbers_where(f"--{role}", text, len(self.names))
         return [self._find(role, part) for part in parts]
 

@@ -1,13 +1,14 @@
 """Any trained agent as one function from an observation and its `info` to a decision."""
 
 from collections.abc import Callable
-from inspect import Parameter, signature
+from inspect import Parameter
 from typing import Any
 
 import numpy as np
 
 from verishield.errors import InputError
 from verishield.gym.spaces import Actions
+from verishield.resources.signatures import signature
 
 Act = Callable[[Any, dict[str, Any]], Any]
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Hashable, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, override
 
 import numpy as np
 
@@ -22,7 +22,6 @@ from verishield.gym.extraction.session import Start
 from verishield.gym.predicates import other_environments
 from verishield.gym.spaces import Actions
 from verishield.model.mdp import MDP
-from verishield.overrides import override
 from verishield.resources.deadline import TIME_LIMIT
 from verishield.resources.limits import Limits
 

@@ -53,7 +53,7 @@ class Plan:
         self.starts = padded(~ends, False)
 
     @classmethod
-    def of(cls, tie: Tie) -> "Plan | None":
+    def of(cls, tie: Tie) -> Plan | None:
         """None unless the shield is over listed states, and the world runs its very graph or cannot be read."""
         shield, world = tie.shield, tie.world
         if tie.hidden or tie.doubts or tie.terms.reads or min(tie.terms.actions) or not shield.mdp.is_listed:
@@ -96,7 +96,7 @@ class Batch:
         self._rows, self._every = np.arange(0, self.masks.size, self.masks.shape[1]), np.ones(len(nodes), bool)
 
     @classmethod
-    def of(cls, plan: Plan, each: EachCopy, observations: Any, stream: Stream) -> "Batch | None":
+    def of(cls, plan: Plan, each: EachCopy, observations: Any, stream: Stream) -> Batch | None:
         """The episodes of these copies, if each is routine and has no other mask."""
         for enforcer, ended in zip(each.enforcers, each.copies.over.tolist(), strict=True):
             own = enforcer.tie is plan.tie and enforcer.offer is enforcer.tracker.offer

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from itertools import compress, repeat
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
@@ -16,7 +16,6 @@ from verishield.gym.stack import Checkpoint, StoppedError, layers
 from verishield.gym.vector import reset_mask
 from verishield.gym.worlds import Assigned, World
 from verishield.model.arrays import Ints
-from verishield.overrides import override
 
 Batched = tuple[Any, Any, Any, Any, dict[str, Any]]
 Reports = dict[int, Report]

@@ -5,7 +5,7 @@ from copy import copy
 from dataclasses import dataclass, replace
 from numbers import Real
 from operator import index
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from verishield.gym.gate import Report
 from verishield.gym.options import Rules, read_shares
 from verishield.gym.routine import Spot
 from verishield.gym.tie import Tie
-from verishield.overrides import override
 from verishield.resources.memo import Memo
 from verishield.runtime.controller import Memory
 from verishield.runtime.streams import Stream, draw

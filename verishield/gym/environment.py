@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from functools import cached_property
 from operator import index
-from typing import Any
+from typing import Any, override
 
 import gymnasium
 from gymnasium import spaces
@@ -13,7 +13,6 @@ from verishield.gym.dynamics import Dynamics, Tables, drawn
 from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP
 from verishield.native.kernel import for_python
-from verishield.overrides import override
 
 
 class ModelEnv(gymnasium.Env[Any, Any]):

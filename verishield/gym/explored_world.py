@@ -2,12 +2,11 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, override
 
 from verishield.gym.worlds import Outcome, World
 from verishield.model.mdp import MDP
 from verishield.model.names import HIDDEN_UNSAFE
-from verishield.overrides import override
 
 
 class Explored(World):

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import dropwhile
 from math import nan
 from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import Any, override
 
 from gymnasium import ActionWrapper
 
@@ -21,16 +21,15 @@ from verishield.gym.worlds import Assigned, World
 from verishield.model.assembly import UNSAFE
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
-from verishield.overrides import override
-
-if TYPE_CHECKING:
-    from verishield.gym.atlas import Atlas
-    from verishield.gym.extraction.reading import Live
-    from verishield.gym.extraction.referee import Referee
+lazy from verishield.gym.atlas import Atlas
+lazy from verishield.gym.extraction.judge import judges_steps
+lazy from verishield.gym.extraction.reading import Live
+lazy from verishield.gym.extraction.referee import Referee
+lazy from verishield.gym.extraction.session import Start
 
 _OF_A_TABLE = "terminal", "initial", "actions", "decode"
 _CASTS = "int", "np", "numpy", "int8", "int32", "int64", "item"
-_PLUMBING = "RESUME", "LOAD_FAST", "PUSH_NULL", "PRECALL", "CALL", "RETURN_VALUE"
+_PLUMBING = "RESUME", "LOAD_FAST", "PUSH_NULL", "CALL", "RETURN_VALUE"
 _STATE = frozenset({"s", "state", "agent_pos", "agent_dir"})
 
 
@@ -52,15 +51,13 @@ class Gates:
         return vars(self)
 
     @property
-    def atlas(self) -> "Atlas":
+    def atlas(self) -> Atlas:
         """It is made when it is first needed, since a table needs none of its code."""
         if self._atlas is None:
-            from verishield.gym.atlas import Atlas
-
             self._atlas = Atlas(self.options, self.model, self._has_shield and not self.has_model)
         return self._atlas
 
-    def letting(self, lenient: bool) -> "Gates":
+    def letting(self, lenient: bool) -> Gates:
         """The same, with the same atlas, for gates that are lenient or not."""
         twin = object.__new__(Gates)
         vars(twin).update(vars(self), lenient=lenient, _atlas=self.atlas)
@@ -81,8 +78,6 @@ class Gates:
             given[0] = None
         if all(each is None or callable(each) for each in given):
             return False
-        from verishield.gym.extraction.judge import judges_steps
-
         return any(map(judges_steps, given))
 
 
@@ -162,18 +157,14 @@ class ExploringGate(Gate):
         return result[0], self._with_mask(result[1])
 
     def _locate(self, result: Any) -> Any:
-        from verishield.gym.extraction.session import Start
-
         referee = self._refereeing(again=self._stack != [*layers(self.env), self.env.unwrapped])
         world, self._live, place = self._gates.atlas.locate(self.env, referee, self._live, Start(*result))
         self._key, self.state = place[0] if referee.has_extras else place, self._live.name(place)
         self._digest, self._plan = self._live.digest, self._live.plan
         return world
 
-    def _refereeing(self, again: bool = False) -> "Referee":
+    def _refereeing(self, again: bool = False) -> Referee:
         if self._referee is None or again or not self._referee.is_current():
-            from verishield.gym.extraction.referee import Referee
-
             self._referee, self._live = Referee(self.env, self._gates.atlas.judge_for(self.env)), None
             self._stack, self._actions = [*layers(self.env), self.env.unwrapped], Actions.of(self.env.action_space)
             self.core = self.env.unwrapped
@@ -213,7 +204,7 @@ class ExploringGate(Gate):
         return result
 
     @staticmethod
-    def _patched(referee: "Referee") -> ExitStack:
+    def _patched(referee: Referee) -> ExitStack:
         stack = ExitStack()
         for layer, name, patch in referee.patches:
             stack.enter_context(Assigned(layer, {name: patch}))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from copy import deepcopy
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 from gymnasium import ObservationWrapper
@@ -13,7 +13,6 @@ from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 from verishield.gym.gate import Gate
 from verishield.gym.stack import is_third_party, layers
 from verishield.gym.worlds import Assigned
-from verishield.overrides import override
 
 Foresee = Callable[[Any, Any], Any]
 """From a world's state, and the base environment's observation or None. It raises an error if it cannot tell."""

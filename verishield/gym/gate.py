@@ -7,9 +7,9 @@ It is in place only while a step or a reset runs, so the user's environment is l
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
-from inspect import ismethod, signature
+from inspect import ismethod
 from operator import index
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, override
 
 import numpy as np
 from gymnasium.wrappers import PassiveEnvChecker, TimeLimit
@@ -33,7 +33,8 @@ from verishield.gym.stack import (
 from verishield.gym.table_world import Table, has_table, no_table
 from verishield.gym.vector import ModelVectorEnv
 from verishield.gym.worlds import Assigned, World
-from verishield.overrides import override
+from verishield.resources.signatures import signature
+lazy from verishield.gym.obstacles import Obstacles
 
 Transition = tuple[Any, Any, bool, bool, dict[str, Any]]
 Step = Callable[[Any], Transition]
@@ -61,8 +62,6 @@ def world_of(core: Any, just_reset: bool = False) -> World:
     if isinstance(core, ModelEnv | ModelVectorEnv | POMDPEnv):
         return ModelWorld(core)
     if minigrid_class(core, "DynamicObstaclesEnv"):
-        from verishield.gym.obstacles import Obstacles
-
         return Obstacles(core, just_reset)
     if minigrid_class(core):
         return Layout(core, just_reset)

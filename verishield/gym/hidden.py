@@ -1,7 +1,7 @@
 """Any POMDP as a Gymnasium environment."""
 
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, override
 
 import gymnasium
 import numpy as np
@@ -10,7 +10,6 @@ from gymnasium import spaces
 from verishield.errors import InputError
 from verishield.gym.environment import ModelEnv
 from verishield.model.pomdp import POMDP
-from verishield.overrides import override
 from verishield.runtime.streams import draw
 
 

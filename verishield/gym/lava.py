@@ -3,13 +3,12 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from itertools import product
-from typing import Any
+from typing import Any, override
 
 from verishield.formats.cautions import quietly
 from verishield.formats.function import from_function
 from verishield.gym.worlds import Outcome, World
 from verishield.model.mdp import MDP
-from verishield.overrides import override
 
 AHEAD = (1, 0), (0, 1), (-1, 0), (0, -1)
 LEFT, _RIGHT, FORWARD, _ACTIONS = 0, 1, 2, 7

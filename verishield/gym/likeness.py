@@ -21,6 +21,7 @@ from verishield.model.pomdp import POMDP
 from verishield.model.product import Product, base_of
 from verishield.tracking.follower import Step
 from verishield.tracking.listed import StateFollower
+lazy from verishield.formats.rules.compiler import atoms_in_both
 
 
 @dataclass(frozen=True)
@@ -152,8 +153,6 @@ class Likeness:
         """Where each atom of the rule holds, in the model and in a world that has labels and constants of its own."""
         if self._rule_and_other is None:
             return None
-        from verishield.formats.rules.compiler import atoms_in_both
-
         return atoms_in_both(*self._rule_and_other)
 
     @property

@@ -4,7 +4,7 @@ import inspect
 import pickle
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, override
 
 import cloudpickle
 import gymnasium
@@ -19,7 +19,6 @@ from verishield.gym.gate import Report, described, world_of
 from verishield.gym.stack import core_of, no_layer
 from verishield.gym.vector import ModelVectorEnv
 from verishield.gym.worlds import Assigned, World
-from verishield.overrides import override
 
 KEY = "verishield"
 """Under this key a copy's `info` carries its message, and under this name a worker's environment has its `_Copy`."""

@@ -12,6 +12,7 @@ from verishield.gym.embedding import places
 from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP
 from verishield.model.product import Product, base_of
+lazy from verishield.formats.state_expressions import StateExpressions
 
 _NAME = re.compile(r'"[^"]*"|\b[A-Za-z_]\w*\b(?!\s*\()')
 _STRUCTURE = re.compile(r'"[^"]*"|=>|[()|?]')
@@ -69,8 +70,6 @@ def _alternatives(text: str) -> list[str]:
 
 def _reading(mdp: MDP, text: str) -> Mask | None:
     """Where a condition holds, unless it names something that the model lacks."""
-    from verishield.formats.state_expressions import StateExpressions
-
     with suppress(InputError):
         expressions = StateExpressions(mdp, "the words", text)
         mask = expressions.where()

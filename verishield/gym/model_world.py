@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, override
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from verishield.gym.vector import ModelVectorEnv
 from verishield.gym.worlds import Outcome, World
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
-from verishield.overrides import override
 
 
 class ModelWorld(World):

@@ -7,7 +7,7 @@ and direction, and whether its way is blocked. How often it is next blocked is l
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, override
 
 from verishield.errors import InputError
 from verishield.formats import function
@@ -19,7 +19,6 @@ from verishield.gym.worlds import Outcome, World
 from verishield.model.assembly import GOAL, TERMINAL, UNSAFE
 from verishield.model.intervals import give_or_take
 from verishield.model.mdp import MDP, Specification
-from verishield.overrides import override
 from verishield.resources.limits import Limits
 
 _SAFE_TO_ASK = frozenset({"reward", "terminated", "bool", "float"})

@@ -54,7 +54,7 @@ def read_shares(actions: list[int], distribution: Any) -> dict[int, float]:
             distribution = [distribution.get(action, 0) for action in actions]
         listed = distribution.tolist() if hasattr(distribution, "tolist") else distribution[:]
         shares = dict(zip(actions, map(float, listed), strict=True))
-    except (TypeError, ValueError, KeyError):
+    except TypeError, ValueError, KeyError:
         raise InputError(f"expected probabilities for {len(actions)} actions, not {distribution!r:.60}") from None
     if not all(share >= 0 for share in shares.values()):
         raise InputError("a probability is negative or NaN")

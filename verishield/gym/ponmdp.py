@@ -1,7 +1,6 @@
 """A PON-MDP as a Gymnasium environment: `gymnasium.make("verishield.gym:PONMDP-v0", rank=4, noise=0.3, changes=5)`."""
 
-from inspect import signature
-from typing import Any
+from typing import Any, override
 
 import gymnasium
 import numpy as np
@@ -9,7 +8,7 @@ from gymnasium.error import ResetNeeded
 from gymnasium.spaces import Discrete
 
 from verishield.errors import InputError
-from verishield.overrides import override
+from verishield.resources.signatures import signature
 from verishield.theory.pomdp.instances import random_ponmdp
 from verishield.theory.pomdp.model import PONMDP
 

@@ -1,7 +1,7 @@
 """Shields for Stable-Baselines3: a wrapper for its `VecEnv`, and two callbacks. This module needs that library."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
@@ -13,7 +13,6 @@ from verishield.gym.listed_copies import KEY
 from verishield.gym.vector_wrapper import VectorShieldWrapper
 from verishield.gym.worlds import Assigned
 from verishield.model.arrays import Mask
-from verishield.overrides import override
 from verishield.resources.files import StrPath
 from verishield.shields.base import Certified, Shield
 from verishield.shields.guarantee import Guarantee

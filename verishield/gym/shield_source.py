@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from inspect import signature
 from typing import Any
 
 import gymnasium
@@ -23,8 +22,10 @@ from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
 from verishield.resources.files import StrPath
 from verishield.resources.memo import Memo
+from verishield.resources.signatures import signature
 from verishield.shields.base import Certified, Shield
 from verishield.shields.storage import shield_on
+lazy from verishield.formats.rules.compiler import with_spec
 
 WORLDS, PAIRS = 4096, 10_000_000
 """How many worlds keep their shields, and how many state-action pairs those may have together."""
@@ -72,8 +73,6 @@ class Recipe:
     def made(self, model: MDP | POMDP, labelled: bool) -> Shield:
         """The shield, with its model at hand. One that is `labelled` has the labels of any rule already."""
         if "spec" in self.options:
-            from verishield.formats.rules.compiler import with_spec
-
             model = with_spec(model, self.options["spec"], labels=None if labelled else self.options.get("labels"))
         return synthesise(model, **self._synthesis) if self.shield is None else shield_on(model, self.shield)
 

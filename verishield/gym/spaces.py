@@ -45,7 +45,7 @@ class Actions:
     space: Any
 
     @classmethod
-    def of(cls, space: spaces.Space[Any]) -> "Actions":
+    def of(cls, space: spaces.Space[Any]) -> Actions:
         """Any other space is refused."""
         if isinstance(space, spaces.Discrete):
             return cls(range(int(space.start), int(space.start + space.n)), space)
@@ -91,7 +91,7 @@ class Extras:
     memory: bool
 
     @classmethod
-    def of(cls, budget: bool, memory: bool) -> "Extras | None":
+    def of(cls, budget: bool, memory: bool) -> Extras | None:
         """None if nothing is added."""
         return cls(budget, memory) if budget or memory else None
 

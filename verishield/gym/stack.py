@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from functools import partial
 from inspect import ismethod
-from typing import Any
+from typing import Any, override
 
 from gymnasium import ActionWrapper, ObservationWrapper, RewardWrapper, Wrapper
 from gymnasium.vector import VectorWrapper
@@ -11,7 +11,6 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from verishield.errors import InputError
 from verishield.gym.environment import ModelEnv
-from verishield.overrides import override
 
 OUTSIDE = "Put such a wrapper outside the shield, or name it in modelled= if the model describes it too"
 

@@ -1,13 +1,12 @@
 """The world of an environment that has Gymnasium's table `P`."""
 
-import inspect
 from collections import deque
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any, Self, override
 
 import numpy as np
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
@@ -23,8 +22,8 @@ from verishield.gym.worlds import Outcome, World
 from verishield.model.assembly import GOAL, TERMINAL, UNSAFE
 from verishield.model.mdp import MDP, Specification
 from verishield.model.names import idle
-from verishield.overrides import override
 from verishield.resources.limits import Limits
+from verishield.resources.signatures import signature
 
 COMPARED_AT_RESET = 5000
 """A table of more state-action pairs takes longer to compare than an episode does to run. If it is edited in place,
@@ -253,7 +252,7 @@ class Table(World):
         try:
             if core.P[state][action] == self.table[state][action]:
                 return True
-        except (LookupError, ValueError):  # an action that the state lacks, or arrays in the place of lists
+        except LookupError, ValueError:  # an action that the state lacks, or arrays in the place of lists
             if _same(core.P[state], self.table[state]):
                 return True
         self._edited = True
@@ -387,11 +386,11 @@ def takes_steps(source: str, given: States) -> bool:
     if not callable(given):
         return False
     try:
-        signature = inspect.signature(given)
+        taken = signature(given)
     except ValueError:  # a built-in without a signature
         return False
     for count in 1, 4:
         with suppress(TypeError):
-            signature.bind(*range(count))
+            taken.bind(*range(count))
             return count == 4
-    raise InputError(f"{source}: a predicate takes (state) or (state, action, next_state, reward), not {signature}")
+    raise InputError(f"{source}: a predicate takes (state) or (state, action, next_state, reward), not {taken}")

@@ -13,6 +13,8 @@ from verishield.gym.stack import changes_actions, layers
 from verishield.gym.table_world import Table, has_table, no_table, source_of
 from verishield.model.mdp import MDP
 from verishield.resources.limits import Limits
+lazy from verishield.gym.extraction.asking import judge_of
+lazy from verishield.gym.extraction.extractor import Extractor
 
 
 def make_environment(name: str, keywords: Mapping[str, Any]) -> gymnasium.Env[Any, Any]:
@@ -61,9 +63,6 @@ def model_of(
     trusted = has_table(core) and not Table(core).unread and not any(map(_moves_actions, layers(env, core)))
     if trusted and not any(map(judges_steps, named)):
         return from_gymnasium(env, **selections, cut_off=cut_off, limits=limits)
-    from verishield.gym.extraction.asking import judge_of
-    from verishield.gym.extraction.extractor import Extractor
-
     return Extractor(env, judge_of(core, selections), cut_off, limits, seconds, None).whole(env)
 
 

@@ -226,7 +226,7 @@ class Tie:
                     self._same_probabilities = not search.difference(
                         self.world.starts(), partial(self._seeing, foresee)
                     )
-                except (_UnforeseenError, InputError):
+                except _UnforeseenError, InputError:
                     self._same_probabilities = False
         return self._same_probabilities
 

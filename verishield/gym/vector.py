@@ -1,7 +1,7 @@
 """Many copies of a model as one Gymnasium vector environment, stepped as arrays."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 from gymnasium import spaces
@@ -12,7 +12,6 @@ from verishield.errors import InputError
 from verishield.gym.dynamics import Dynamics
 from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP
-from verishield.overrides import override
 from verishield.resources.limits import check_count
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from itertools import compress
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorWrapper
@@ -24,7 +24,6 @@ from verishield.gym.vector import reset_mask, with_masks
 from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
-from verishield.overrides import override
 from verishield.resources.files import StrPath
 from verishield.runtime.streams import Stream
 from verishield.shields.base import Certified, Shield

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, override
 
 import gymnasium
 from gymnasium.utils import RecordConstructorArgs
@@ -19,7 +19,6 @@ from verishield.gym.spaces import Actions, Extras, Reader
 from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
-from verishield.overrides import override
 from verishield.resources.files import StrPath
 from verishield.shields.base import Certified, Shield
 from verishield.shields.guarantee import Guarantee

@@ -22,7 +22,7 @@ Coded = tuple[NDArray[np.int32], list[str], NDArray[Any] | None]
 def _reading(path: StrPath) -> Iterator[None]:
     try:
         yield
-    except (MemoryError, InputError):
+    except MemoryError, InputError:
         raise
     except (pa.ArrowException, OSError, ValueError) as error:
         raise InputError(f"{path}: cannot read it as a Parquet table: {str(error)[:200]}") from None

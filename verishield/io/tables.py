@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
@@ -22,8 +22,7 @@ from verishield.io.numerals import parse_number, ungrouped
 from verishield.resources import progress
 from verishield.resources.files import StrPath, replacing
 from verishield.resources.limits import Limits
-
-T = TypeVar("T")
+lazy from verishield.io import parquet, regular
 
 LARGE = 2_000_000
 """From this many bytes of CSV on, pyarrow saves more time than importing it takes."""
@@ -63,7 +62,7 @@ class Table:
         """`file:line` of a row."""
         return f"{self.path}{':' if self.separator else ': row '}{self.records[row]}"
 
-    def parse(self, name: str, parser: Callable[[str], T]) -> list[T]:
+    def parse[T](self, name: str, parser: Callable[[str], T]) -> list[T]:
         """`parser` applied to each distinct value of a column. Its ValueError is reported with the line."""
         parsed: list[T] = []
         try:
@@ -133,8 +132,6 @@ def write_table(path: StrPath, header: Sequence[str], rows: Iterable[Sequence[ob
 def write_columns(path: StrPath, columns: Mapping[str, Any]) -> None:
     """As `write_table`. A column is an array of numbers, or the pair of codes and the values that they index."""
     if is_parquet(path):
-        from verishield.io import parquet
-
         return parquet.write_columns(path, columns)
     cells = map(chain.from_iterable, map(_blocks, columns.values()))
     return _write_csv(path, list(columns), zip(*cells, strict=True))
@@ -174,8 +171,6 @@ def _read_csv(path: str, asked: Wanted, limits: Limits) -> Table:
         header = delimited.read_header(text, asked)
         wanted, ignored = asked.positions(f"{path}:{header.line}", header.headings)
         if size >= LARGE:
-            from verishield.io import regular
-
             start = text.tell()
             rows = regular.read_rows(text, header, list(wanted.values()), account)
             text.seek(start)
@@ -190,8 +185,6 @@ def _unescaped(cells: list[str]) -> list[str]:
 
 
 def _read_parquet(path: str, asked: Wanted, limits: Limits) -> Table:
-    from verishield.io import parquet
-
     header = parquet.headings(path)
     wanted, ignored = asked.positions(path, header)
     found = [Column(*c) for c in parquet.read_columns(path, [header[i] for i in wanted.values()], limits)]

@@ -16,6 +16,7 @@ from verishield.shields.belief import BeliefShield, origin_of
 from verishield.shields.registry import Inquiry, Kind, Request
 from verishield.synthesis.graph import distances
 from verishield.synthesis.supports import explore_supports
+lazy from verishield.tracking.supports import SupportFollower
 
 
 def _solve(pomdp: POMDP, request: Request) -> BeliefShield:
@@ -59,8 +60,6 @@ def _reaches(supports: Supports, permitted: Mask, scores: Mask, starts_there: np
 
 
 def _follower(shield: BeliefShield, interface: Any) -> Any:
-    from verishield.tracking.supports import SupportFollower
-
     return SupportFollower(shield, interface)
 
 

@@ -17,12 +17,11 @@ from verishield.synthesis.risk import made_exact
 from verishield.synthesis.values.solver import Effort
 from verishield.synthesis.values.stages import check_room
 from verishield.synthesis.values.system import GAP
+lazy from verishield.synthesis.budget import budget_shield
 
 
 def _solve(mdp: MDP, request: Request) -> BudgetShield:
     """A budget that lies between the bounds on the least risk is decided in rationals."""
-    from verishield.synthesis.budget import budget_shield
-
     options, engine, check, limits = request.options, request.engine, request.check, request.limits
     if "lottery" in options and "risk" not in options:
         raise InputError("a lottery draws the budget, so it needs a risk")

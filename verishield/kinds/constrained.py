@@ -16,12 +16,11 @@ from verishield.shields.conflict import OBJECTIVES
 from verishield.shields.constrained import ConstrainedShield
 from verishield.shields.registry import KINDS, Inquiry, Kind, Request
 from verishield.shields.sure import SureShield
+lazy from verishield.synthesis.constrained.search import constrained_choices
 
 
 def _solve(mdp: MDP, request: Request) -> SureShield:
     """Raises ConflictError if there is none."""
-    from verishield.synthesis.constrained.search import constrained_choices
-
     deadline, objective = deadline_after_listing(mdp, request), request.options["objective"]
     if (conditions := read_conditions(mdp, *map(request.options.get, KINDS["constrained"]))) is None:
         return with_best_goal(sure_shield(mdp, request, deadline), deadline)

@@ -2,7 +2,8 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, overload
+from typing import Any, Literal, TypedDict, Unpack, overload
+lazy from fractions import Fraction
 
 from verishield.errors import InputError, UndecidedError
 from verishield.model.mdp import MDP
@@ -12,17 +13,13 @@ from verishield.resources.deadline import TIME_LIMIT
 from verishield.resources.limits import Limits
 from verishield.shields.base import Shield
 from verishield.shields.registry import KINDS, Request, is_given, kind_of
-
-if TYPE_CHECKING:
-    from fractions import Fraction
-
-    from verishield.formats.conditions import Observe
-    from verishield.shields.belief import BeliefShield
-    from verishield.shields.budget import BudgetShield
-    from verishield.shields.constrained import ConstrainedShield
-    from verishield.shields.reach_avoid import ReachAvoidShield
-    from verishield.shields.sure import SureShield
-    from verishield.shields.symbolic import SymbolicShield
+lazy from verishield.formats.conditions import Observe
+lazy from verishield.shields.belief import BeliefShield
+lazy from verishield.shields.budget import BudgetShield
+lazy from verishield.shields.constrained import ConstrainedShield
+lazy from verishield.shields.reach_avoid import ReachAvoidShield
+lazy from verishield.shields.sure import SureShield
+lazy from verishield.shields.symbolic import SymbolicShield
 
 FIRST_TRY = 20.0
 """The seconds that `auto` gives the symbolic engine on a guess that the model is vast, before it lists after all."""
@@ -35,7 +32,7 @@ class _Effort(TypedDict, total=False):
 
 
 class _Conditions(_Effort, total=False):
-    observe: "Observe"
+    observe: Observe
     never_block: object
     keep_reachable: object
     objective: str
@@ -43,23 +40,23 @@ class _Conditions(_Effort, total=False):
 
 # fmt: off
 @overload
-def synthesise(mdp: POMDP, engine: str = ..., **more: Unpack[_Effort]) -> "BeliefShield": ...
+def synthesise(mdp: POMDP, engine: str = ..., **more: Unpack[_Effort]) -> BeliefShield: ...
 @overload
-def synthesise(mdp: MDP, engine: Literal["symbolic"], **more: Unpack[_Effort]) -> "SymbolicShield": ...
+def synthesise(mdp: MDP, engine: Literal["symbolic"], **more: Unpack[_Effort]) -> SymbolicShield: ...
 @overload
-def synthesise(mdp: MDP, engine: Literal["graph"], **more: Unpack[_Effort]) -> "SureShield": ...
+def synthesise(mdp: MDP, engine: Literal["graph"], **more: Unpack[_Effort]) -> SureShield: ...
 @overload
-def synthesise(mdp: MDP, engine: str = ..., **more: Unpack[_Effort]) -> "SureShield | SymbolicShield": ...
+def synthesise(mdp: MDP, engine: str = ..., **more: Unpack[_Effort]) -> SureShield | SymbolicShield: ...
 @overload
-def synthesise(mdp: MDP, engine: Literal["auto", "smt"] = ..., **more: Unpack[_Conditions]) -> "ConstrainedShield": ...
+def synthesise(mdp: MDP, engine: Literal["auto", "smt"] = ..., **more: Unpack[_Conditions]) -> ConstrainedShield: ...
 @overload
-def synthesise(mdp: MDP, engine: str = ..., *, risk: "float | Fraction | str", horizon: int | None = ...,
-               lottery: bool = ..., **more: Unpack[_Effort]) -> "BudgetShield": ...
+def synthesise(mdp: MDP, engine: str = ..., *, risk: float | Fraction | str, horizon: int | None = ...,
+               lottery: bool = ..., **more: Unpack[_Effort]) -> BudgetShield: ...
 @overload
-def synthesise(mdp: MDP, engine: str = ..., *, horizon: int, **more: Unpack[_Effort]) -> "BudgetShield": ...
+def synthesise(mdp: MDP, engine: str = ..., *, horizon: int, **more: Unpack[_Effort]) -> BudgetShield: ...
 @overload
 def synthesise(mdp: MDP, engine: str = ..., *, reach_avoid: Literal[True], **more: Unpack[_Effort]
-               ) -> "ReachAvoidShield": ...
+               ) -> ReachAvoidShield: ...
 @overload
 def synthesise(mdp: MDP | POMDP, engine: str = ..., *, risk: object = ..., horizon: int | None = ...,
                lottery: bool = ..., reach_avoid: bool = ..., **more: Unpack[_Conditions]) -> Shield: ...
@@ -72,7 +69,7 @@ def synthesise(
     lottery: bool = False,
     horizon: int | None = None,
     reach_avoid: bool = False,
-    observe: "Observe" = None,
+    observe: Observe = None,
     never_block: object = None,
     keep_reachable: object = None,
     objective: str = "most",

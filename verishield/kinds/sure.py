@@ -16,6 +16,13 @@ from verishield.resources.limits import Limits
 from verishield.shields.registry import KINDS, Inquiry, Kind, Request
 from verishield.shields.sure import SureShield
 from verishield.synthesis import graph
+lazy from verishield.checking.conditions import check_conditions
+lazy from verishield.checking.query import invariance_query, z3_proves
+lazy from verishield.formats.conditions import read_conditions
+lazy from verishield.synthesis import smt
+lazy from verishield.synthesis.goal import goal_bounds, initial_mean
+lazy from verishield.synthesis.values.solver import Effort
+lazy from verishield.tracking.listed import StateFollower
 
 ENGINES = "auto", "graph", "smt", "symbolic"
 
@@ -41,8 +48,6 @@ def winning_region(mdp: MDP, engine: str, deadline: Deadline, limits: Limits) ->
         raise InputError(f"the engine is one of {', '.join(ENGINES)}, not {engine!r}")
     if engine != "smt":
         return graph.winning_region(mdp.listed().graph, mdp.unsafe)
-    from verishield.synthesis import smt
-
     return smt.winning_region(mdp.listed(), deadline, limits)
 
 
@@ -59,9 +64,6 @@ def with_best_goal(shield: SureShield, deadline: Deadline) -> SureShield:
     """With `best_goal`, if there is a goal and time. An episode that starts outside W counts as missing the goal."""
     mdp = shield.mdp
     if mdp.goal is not None:
-        from verishield.synthesis.goal import goal_bounds, initial_mean
-        from verishield.synthesis.values.solver import Effort
-
         with suppress(UndecidedError):
             bounds = goal_bounds(mdp, shield.permitted, Effort(1e-9, deadline, enough=5e-7))
             if bounds.within(1e-6, mdp.initial):
@@ -82,17 +84,11 @@ def check_sure(shield: SureShield, inquiry: Inquiry, conditions: Conditions | No
     mdp, permitted = shield.mdp, shield.permitted
     verdict = check_invariance(mdp, permitted, shield.rank)
     if inquiry.conditions:
-        from verishield.formats.conditions import read_conditions
-
         conditions = read_conditions(mdp, *map(inquiry.conditions.get, KINDS["constrained"])) or conditions
     if conditions:
-        from verishield.checking.conditions import check_conditions
-
         verdict = check_conditions(mdp, permitted, conditions, verdict)
     if not inquiry.z3 and inquiry.smtlib is None:
         return verdict
-    from verishield.checking.query import invariance_query, z3_proves
-
     if inquiry.smtlib is not None:
         with replacing(inquiry.smtlib) as stream:
             stream.writelines(line.encode() for line in invariance_query(mdp, permitted))
@@ -106,8 +102,6 @@ def check_sure(shield: SureShield, inquiry: Inquiry, conditions: Conditions | No
 
 def follow_states(shield: Any, interface: Any) -> Any:
     """The follower of any shield on a listed model."""
-    from verishield.tracking.listed import StateFollower
-
     return StateFollower(shield.mdp, interface)
 
 

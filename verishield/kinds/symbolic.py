@@ -13,11 +13,12 @@ from verishield.resources.deadline import Deadline
 from verishield.resources.files import replacing
 from verishield.shields.registry import Inquiry, Kind, Request
 from verishield.shields.symbolic import SymbolicShield
+lazy from verishield.synthesis.symbolic.engine import symbolic_shield
+lazy from verishield.synthesis.symbolic.faults import sound_domain
+lazy from verishield.tracking.program import ProgramFollower
 
 
 def _solve(mdp: MDP, request: Request) -> SymbolicShield:
-    from verishield.synthesis.symbolic.engine import symbolic_shield
-
     mdp.require_unsafe()
     shield = symbolic_shield(mdp, deadline := Deadline(request.time_limit))
     if request.check:
@@ -35,8 +36,6 @@ def _check(shield: SymbolicShield, inquiry: Inquiry) -> Verdict:
 
 def check_invariant(mdp: MDP, invariant: str, inquiry: Inquiry) -> Verdict:
     """Whether a user's set holds the initial states, is safe, and can be kept."""
-    from verishield.synthesis.symbolic.faults import sound_domain
-
     if not isinstance(invariant, str):
         raise InputError(f"an invariant is a PRISM expression, such as 'x>0', not {invariant!r:.60}")
     source, deadline = program_of(mdp), inquiry.deadline
@@ -52,8 +51,6 @@ def _decide(claim: Claim, layers: Any, inquiry: Inquiry) -> Verdict:
 
 
 def _follower(shield: SymbolicShield, interface: Any) -> Any:
-    from verishield.tracking.program import ProgramFollower
-
     return ProgramFollower(shield, interface)
 
 

@@ -25,7 +25,7 @@ class Steps:
     target: Ints
     count: Ints | None
 
-    def __getitem__(self, index: Any) -> "Steps":
+    def __getitem__(self, index: Any) -> Steps:
         count = None if self.count is None else self.count[index]
         return Steps(self.episode[index], self.source[index], self.target[index], count)
 

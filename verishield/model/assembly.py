@@ -39,18 +39,18 @@ class Rows:
     origin: Ints
 
     @classmethod
-    def listed(cls, source: Ints, action: Ints, target: Ints, weight: Ints, marks: Ints) -> "Rows":
+    def listed(cls, source: Ints, action: Ints, target: Ints, weight: Ints, marks: Ints) -> Rows:
         """Rows in their source's order."""
         return cls(source, action, target, weight, np.asarray(marks, np.uint8), np.arange(len(source), dtype=np.int32))
 
-    def __getitem__(self, index: Any) -> "Rows":
+    def __getitem__(self, index: Any) -> Rows:
         return Rows(*(column[index] for column in vars(self).values()))
 
-    def where(self, keep: Mask) -> "Rows":
+    def where(self, keep: Mask) -> Rows:
         """The marked rows."""
         return self if keep.all() else self[keep]
 
-    def in_order(self, actions: int, states: int) -> "Rows":
+    def in_order(self, actions: int, states: int) -> Rows:
         """Sorted by source, action and target."""
         pair = self.source.astype(np.int64) * actions + self.action
         if states * states * actions >= 2**63:

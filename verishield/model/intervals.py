@@ -12,7 +12,7 @@ from verishield.errors import InputError
 from verishield.io.numerals import float_above
 from verishield.model.arrays import Floats, Ints, Mask, code_type, owners, positions, row_any, row_sums, starts
 from verishield.model.mdp import MDP, ROW_TOLERANCE
-from verishield.model.pomdp import POMDP, Model
+from verishield.model.pomdp import POMDP
 from verishield.model.rationals import Rationals, probability, rationals_of
 from verishield.model.uncertainty import Uncertainty
 
@@ -110,7 +110,7 @@ def as_weights(chances: Floats) -> tuple[Rationals, Ints]:
     return rationals_of(np.maximum(chances, 1e-300), str)
 
 
-def give_or_take(mdp: Model, epsilon: object) -> Model:
+def give_or_take[Model: MDP | POMDP](mdp: Model, epsilon: object) -> Model:
     """The model in which each probability, or each end of an interval, may be off by `epsilon`.
 
     No transition is added: one that the model calls impossible stays so, and one that is alone stays certain.

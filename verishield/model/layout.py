@@ -45,7 +45,7 @@ class Layout:
         arrays = {"words": words, "choice_start": self.choice_start, "action": self.action, "terminal": self.terminal}
         return {"states": names, "actions": plain(self.actions)}, arrays
 
-    def same_as(self, other: "Layout") -> bool:
+    def same_as(self, other: Layout) -> bool:
         """Whether both would be stored alike."""
         (names, arrays), (other_names, others) = self.stored(), other.stored()
         return canonical(names) == canonical(other_names) and all(np.array_equal(arrays[k], others[k]) for k in arrays)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from fractions import Fraction
 from functools import cached_property
 from operator import mul
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, override
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from verishield.model.names import canonical
 from verishield.model.rationals import Rationals
 from verishield.model.uncertainty import NO_NATURE, Nature, Uncertainty
 from verishield.native.kernel import Buffer
-from verishield.overrides import override
 
 ROW_TOLERANCE = 1e-5 + 1e-13
 """How far from 1 a row may sum. The excess lets 3 × 0.33333 pass however its doubles round."""
@@ -41,7 +40,7 @@ class BranchWeights(NamedTuple):
     nature: Nature
 
     @classmethod
-    def of(cls, weight: Ints, weights: Rationals, uncertainty: Uncertainty | None) -> "BranchWeights":
+    def of(cls, weight: Ints, weights: Rationals, uncertainty: Uncertainty | None) -> BranchWeights:
         """From a model's fields."""
         return cls(weight, weights.nearest, uncertainty.nature if uncertainty else NO_NATURE)
 
@@ -219,7 +218,7 @@ class MDP:
         return f"<MDP {self.specification.source}: {counts}{self.specification.caveat}>"
 
     @property
-    def fully_observed(self) -> "MDP":
+    def fully_observed(self) -> MDP:
         """Itself, as a `POMDP` has the model of an agent that sees the state."""
         return self
 
@@ -228,7 +227,7 @@ class MDP:
         """Whether its states have been listed. Those of a vast PRISM model are not, until something needs them."""
         return True
 
-    def listed(self) -> "MDP":
+    def listed(self) -> MDP:
         """The same model, once all its states are listed."""
         return self
 

@@ -15,7 +15,7 @@ from verishield.model.hidden_modes import observed_modes
 from verishield.model.intervals import as_weights, middle
 from verishield.model.mdp import MDP
 from verishield.model.names import some
-from verishield.model.pomdp import POMDP, Model
+from verishield.model.pomdp import POMDP
 from verishield.model.rationals import Rationals
 from verishield.model.uncertainty import Uncertainty
 from verishield.model.valuations import Valuations
@@ -34,7 +34,7 @@ class ModePrograms:
         return self.first()
 
 
-def from_modes(modes: Sequence[Model] | Mapping[str, Model]) -> Model:
+def from_modes[Model: MDP | POMDP](modes: Sequence[Model] | Mapping[str, Model]) -> Model:
     """The model that may move as any of these does, at each step. A mapping gives the modes names.
 
     They must have the same states and actions, matched by name, and agree on what is unsafe, goal, terminal and

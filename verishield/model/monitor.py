@@ -5,14 +5,13 @@ from bisect import bisect_left
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, override
 
 import numpy as np
 
 from verishield.errors import InputError
 from verishield.model.arrays import Ints
 from verishield.model.names import Names
-from verishield.overrides import override
 
 VIOLATED, ENDED = 0, 1
 _WORDS = "violated", "ended"
@@ -100,7 +99,7 @@ class Monitored(Names):
         return data, np.concatenate([self.state, self.memory, letter, table.ravel(), words], dtype=np.int64)
 
     @classmethod
-    def restored(cls, data: Any, words: Ints, count: int, names: Callable[[Any, Ints, int], Names]) -> "Monitored":
+    def restored(cls, data: Any, words: Ints, count: int, names: Callable[[Any, Ints, int], Names]) -> Monitored:
         """The inverse of `stored`, given that of the base's. Damaged data raises an error."""
         (rows, letters), states = data["table"], data["base_states"]
         *parts, rest = np.split(words, np.cumsum([count, count, states, rows * letters]))

@@ -7,14 +7,13 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import Any, override
 from unicodedata import normalize
 
 import numpy as np
 
 from verishield.errors import InputError
 from verishield.model.arrays import Ints
-from verishield.overrides import override
 
 HIDDEN_UNSAFE = "<unsafe>"
 HIDDEN_GOAL = "<goal>"

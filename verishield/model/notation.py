@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import Any
+from typing import Any, override
 
 from verishield.model.terms import BOOL, INT, Term, Values, const, make, subterms
 from verishield.model.valuations import Variable
 from verishield.model.widening import widened
-from verishield.overrides import override
 
 _SMT = {"&": "and", "|": "or", "!": "not", "?": "ite", "real": "to_real", "floor": "to_int"}
 _MIRRORED = {"<": ">", "<=": ">=", "=": "="}

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, override
 
 import numpy as np
 
@@ -12,10 +12,7 @@ from verishield.model.arrays import Floats, Ints, positions, shares, starts
 from verishield.model.mdp import MDP, Specification
 from verishield.model.names import Names, canonical
 from verishield.native.kernel import Buffer
-from verishield.overrides import override
-
-if TYPE_CHECKING:
-    from verishield.model.product import Product
+lazy from verishield.model.product import Product
 
 
 class Sensor(NamedTuple):
@@ -75,7 +72,7 @@ class POMDP:
         rows = np.array([sensor.row[b] for b in mdp.branches(choice) if mdp.target[b] == target], np.int32)
         return tuple(self.observations[o] for o in sensor.emitted[positions(sensor.start, rows)[0]].tolist())
 
-    def over(self, product: "Product") -> "POMDP":
+    def over(self, product: Product) -> POMDP:
         """With the monitor of a rule, whose state is hidden too. `product` is that of `fully_observed`."""
         base = self.fully_observed
         start = np.r_[base.branch_start, base.transitions + 1]  # the loop of an unsafe state is one more choice
@@ -108,9 +105,6 @@ class POMDP:
             if not name.startswith("_") and (hasattr(MDP, name) or any(field.name == name for field in fields(MDP))):
                 raise self.refusal()
             raise AttributeError(f"a POMDP has no attribute {name!r}")
-
-
-Model = TypeVar("Model", bound=MDP | POMDP)
 
 
 class Emissions(NamedTuple):

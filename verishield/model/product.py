@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, override
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from verishield.model.monitor import ENDED, VIOLATED, Monitor, Monitored
 from verishield.model.names import NOTHING, STAY
 from verishield.model.rationals import ONE
 from verishield.native.kernel import Buffer, Kernel, wrapped_product
-from verishield.overrides import override
 from verishield.resources import progress
 from verishield.resources.limits import Limits
 

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from contextlib import suppress
 from fractions import Fraction
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, override
 
 import numpy as np
 
@@ -13,12 +13,9 @@ from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP, Specification
 from verishield.model.names import idle, some
 from verishield.model.valuations import Valuations, Variable
-from verishield.overrides import override
 from verishield.resources.deadline import Deadline
-
-if TYPE_CHECKING:
-    from verishield.model.symbolic import SymbolicModel
-    from verishield.model.terms import State, Term
+lazy from verishield.model.symbolic import SymbolicModel, valuation
+lazy from verishield.model.terms import State, Term
 
 GLANCE = 2000
 """So few states are listed without machine code, and hint at whether a model is vast."""
@@ -46,13 +43,13 @@ class Source(Protocol):
     def estimate(self) -> int:
         """A guess at the number of states, from those listed so far."""
 
-    def symbolic(self, deadline: Deadline) -> "SymbolicModel":
+    def symbolic(self, deadline: Deadline) -> SymbolicModel:
         """The program as formulas."""
 
-    def condition(self, role: str, text: str, deadline: Deadline) -> "Term":
+    def condition(self, role: str, text: str, deadline: Deadline) -> Term:
         """A user's expression as a formula. One that can have no value is refused."""
 
-    def choices(self, state: "State") -> "dict[str, dict[State, Fraction]]":
+    def choices(self, state: State) -> dict[str, dict[State, Fraction]]:
         """The distribution of each action, or the InputError that the model has in this state."""
 
 
@@ -67,7 +64,7 @@ class ProgramMDP(MDP):
     """None in a copy made by `dataclasses.replace`, which the program may no longer describe."""
 
     @classmethod
-    def unlisted(cls, source: Source, specification: Specification, labels: tuple[str, ...]) -> "ProgramMDP":
+    def unlisted(cls, source: Source, specification: Specification, labels: tuple[str, ...]) -> ProgramMDP:
         """A model of which nothing is listed yet."""
         mdp = object.__new__(cls)
         vars(mdp).update(source=source, specification=specification, labels=labels, program=source.parsed)
@@ -135,8 +132,6 @@ class ProgramMDP(MDP):
     @property
     @override
     def initial_states(self) -> list[Hashable]:
-        from verishield.model.symbolic import valuation
-
         if not self.is_listed and self.specification.unsafe is not None:
             model = program_of(self).symbolic(Deadline())
             if states := model.states_where(model.initial, 100, Deadline()):
@@ -151,14 +146,12 @@ class ProgramMDP(MDP):
     def successors(self, state: object, action: object) -> dict[Hashable, Fraction]:
         if self.is_listed:
             return super().successors(state, action)
-        from verishield.model.symbolic import valuation
-
         choices = self._choices(state)
         if str(action) not in choices:
             raise InputError(f"state {state} has no action {action!r}; it has {some(list(choices), 20)}")
         return {valuation(program_of(self).variables, target): p for target, p in choices[str(action)].items()}
 
-    def _choices(self, state: object) -> "dict[str, dict[State, Fraction]]":
+    def _choices(self, state: object) -> dict[str, dict[State, Fraction]]:
         source = program_of(self)
         return source.choices(no_states(source.variables).values_of(state))
 

@@ -58,7 +58,7 @@ class Rationals:
         return signs
 
     @classmethod
-    def of(cls, values: Sequence[Fraction]) -> "Rationals":
+    def of(cls, values: Sequence[Fraction]) -> Rationals:
         """The table of these numbers."""
         numerator, denominator, wide = array("d"), array("d"), {}
         for index, value in enumerate(values):
@@ -71,7 +71,7 @@ class Rationals:
         return cls(np.array(numerator), np.array(denominator), wide)
 
     @classmethod
-    def of_floats(cls, values: NDArray[np.floating[Any]]) -> "Rationals":
+    def of_floats(cls, values: NDArray[np.floating[Any]]) -> Rationals:
         """Finite floats, each as the small fraction that it is within `ULPS` of, or else as its own value."""
         largest = {2: 10, 4: 1000}.get(values.itemsize, 1_000_000)
         numerator, denominator = values.astype(np.float64), np.ones(len(values))
@@ -80,12 +80,12 @@ class Rationals:
             _snap(numerator[block], denominator[block], ULPS * np.spacing(np.abs(values[block])), largest)
         return cls(numerator, denominator)
 
-    def followed_by(self, other: "Rationals") -> "Rationals":
+    def followed_by(self, other: Rationals) -> Rationals:
         """Both tables as one."""
         wide = {**self.wide, **{len(self) + index: value for index, value in other.wide.items()}}
         return Rationals(np.r_[self.numerator, other.numerator], np.r_[self.denominator, other.denominator], wide)
 
-    def compacted(self, codes: Ints) -> tuple["Rationals", Ints]:
+    def compacted(self, codes: Ints) -> tuple[Rationals, Ints]:
         """The entries that `codes` uses, in order and without repeats, and `codes` as indices into those."""
         used = np.flatnonzero(marked(codes, len(self)))
         keys = np.array([self._wide_ranks()[used], self.numerator[used], self.denominator[used], self.nearest[used]])
@@ -172,7 +172,7 @@ def rationals_of(values: NDArray[Any], place: Callable[[int], str]) -> tuple[Rat
             codes[row] = code = index.setdefault((type(value), value), len(index))
             if code == len(table):
                 table.append(exact(value))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(f"{place(row)}: the probability {value!r:.60} is not a finite number") from None
     return Rationals.of(table), codes.astype(np.int32)
 

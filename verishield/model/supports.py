@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, override
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from verishield.model.mdp import MDP, Graph, Specification
 from verishield.model.names import HIDDEN_END, STAY, Names, in_order, some
 from verishield.model.rationals import ONE
 from verishield.native.kernel import Buffer
-from verishield.overrides import override
 
 LOST, ENDED, START, FIRST = range(4)
 """Three nodes without members come before the supports: failure cannot be ruled out; the episode is over; nothing

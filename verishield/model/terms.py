@@ -6,12 +6,11 @@ x/0 is 0, and so is mod(x,m) unless m is positive. The model's own failures are 
 
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from typing import Any
+from typing import Any, override
 from weakref import WeakValueDictionary
 
 from verishield.errors import UndecidedError
 from verishield.model.operators import OPERATIONS
-from verishield.overrides import override
 
 BOOL, INT, REAL = "Bool", "Int", "Real"
 MAX_DEPTH = 200
@@ -38,7 +37,7 @@ class Term:
 
     __slots__ = ("__weakref__", "args", "depth", "op", "size", "sort", "value")
 
-    def __init__(self, op: str, sort: str, args: tuple["Term", ...], value: Any) -> None:
+    def __init__(self, op: str, sort: str, args: tuple[Term, ...], value: Any) -> None:
         self.op, self.sort, self.args, self.value = op, sort, args, value
         self.size: int = 1 + sum([arg.size for arg in args])
         self.depth: int = 1 + max([arg.depth for arg in args], default=0)
@@ -51,13 +50,13 @@ class Term:
     def __reduce__(self) -> tuple[Any, ...]:
         return _term, (self.op, self.sort, self.args, self.value)
 
-    def __invert__(self) -> "Term":
+    def __invert__(self) -> Term:
         return make("!", self)
 
-    def __and__(self, other: "Term") -> "Term":
+    def __and__(self, other: Term) -> Term:
         return all_of([self, other])
 
-    def __or__(self, other: "Term") -> "Term":
+    def __or__(self, other: Term) -> Term:
         return any_of([self, other])
 
 

@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from operator import mul
-from typing import NamedTuple
+from typing import NamedTuple, override
 
 import numpy as np
 
 from verishield.model.arrays import Floats, Ints, Mask, owners, row_sums
 from verishield.model.rationals import ONE, Rationals
 from verishield.native.kernel import NEVER, Buffer
-from verishield.overrides import override
 
 
 class Nature(NamedTuple):
@@ -49,7 +48,7 @@ class Uncertainty:
         self.low.flags.writeable = self.high.flags.writeable = False
 
     @classmethod
-    def of(cls, low: Ints, high: Ints, values: Rationals, modes: Sequence[str] = ("",)) -> "Uncertainty":
+    def of(cls, low: Ints, high: Ints, values: Rationals, modes: Sequence[str] = ("",)) -> Uncertainty:
         """With a table that has each number once, in order."""
         values, codes = values.compacted(np.r_[low.ravel(), high.ravel()])
         low, high = codes.astype(np.int32).reshape(2, len(modes), -1)
@@ -92,13 +91,13 @@ class Uncertainty:
             most = np.maximum(most, np.minimum(highs, lows + spare[rows]) / total[rows])
         return most
 
-    def taken(self, branches: Ints) -> "Uncertainty":
+    def taken(self, branches: Ints) -> Uncertainty:
         """For these branches. The number after the last stands for a branch of probability 1."""
         one = np.full((len(self.modes), 1), len(self.values), np.int32)
         low, high = (np.hstack([side, one]).take(branches, axis=1) for side in (self.low, self.high))
         return replace(self, low=low, high=high, values=self.values.followed_by(ONE))
 
-    def after(self, weight: Ints, weights: Rationals) -> "Uncertainty":
+    def after(self, weight: Ints, weights: Rationals) -> Uncertainty:
         """With branches of these known weights put before the others."""
         known = np.tile(len(self.values) + weight.astype(np.int32), (len(self.modes), 1))
         low, high = (np.hstack([known, side]) for side in (self.low, self.high))

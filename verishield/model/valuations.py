@@ -4,14 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, override
 
 import numpy as np
 
 from verishield.errors import InputError
 from verishield.model.arrays import Ints
 from verishield.model.names import Names
-from verishield.overrides import override
 
 WORD_BITS = 63
 
@@ -100,7 +99,7 @@ class Valuations(Names):
         values = np.array([self.values_of(name) for name in names], np.int64).reshape(len(names), len(self.variables))
         return [None if index < 0 else index for index in self._places(values).tolist()]
 
-    def places_of(self, others: "Valuations") -> Ints:
+    def places_of(self, others: Valuations) -> Ints:
         """For each of some other states, the one of these that has its values, or -1."""
         theirs, every = {v.name: v for v in others.variables}, np.arange(len(others.words))
         if theirs.keys() != set(self._names) or not theirs:

@@ -11,14 +11,12 @@ Kernels and their helpers keep to what both Python and numba give the same meani
 import os
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, Generic, ParamSpec
+from typing import Any
 
 import numpy as np
 
 # Not on first use: after an upgrade, that would bring a newer compiler than the calls below are made for.
 from verishield.native import cache
-
-P = ParamSpec("P")
 
 Buffer = Any
 """An array as a kernel sees it: a memoryview in Python, and a bare pointer in machine code."""
@@ -36,7 +34,7 @@ NEVER = _Never(0)
 """An argument of 0 for which machine code is compiled apart, without the branches that it turns off."""
 
 
-class Kernel(Generic[P]):
+class Kernel[**P]:
     """Decorates a kernel. Call it as `kernel.sized(steps)(arguments)`."""
 
     def __init__(self, function: Callable[P, int]) -> None:

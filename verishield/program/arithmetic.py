@@ -110,7 +110,7 @@ def _rounded(irrational: Callable[[], float]) -> Fraction:
     try:
         if value := Fraction(irrational()):
             return value
-    except (ArithmeticError, ValueError):
+    except ArithmeticError, ValueError:
         pass
     raise UndefinedError("the value is irrational and outside the range of a double")
 

@@ -30,7 +30,7 @@ class FrontEnd(Protocol):
     def error(self, at: Place, cause: str) -> InputError:
         """An error that shows the place to the user."""
 
-    def condition(self, role: str, text: str) -> "Expression":
+    def condition(self, role: str, text: str) -> Expression:
         """The Boolean expression that a user's text stands for. `role` names the text, as "--unsafe" does."""
 
 
@@ -53,7 +53,7 @@ class Expression:
 
     __slots__ = ("at", "depth", "fallible", "op", "operands", "size", "span", "type", "value")
 
-    def __init__(self, op: str, kind: str, at: Place, operands: Sequence["Expression"], span: Span, value: Value = 0):
+    def __init__(self, op: str, kind: str, at: Place, operands: Sequence[Expression], span: Span, value: Value = 0):
         self.op, self.type, self.at, self.operands, self.span, self.value = op, kind, at, operands, span, value
         self.fallible, self.size, self.depth = False, 1, 1
         for operand in operands:

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from math import prod
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import numpy as np
 
@@ -20,10 +20,11 @@ from verishield.program.expressions import constant, deep_recursion
 from verishield.program.runtime import evaluate_in
 from verishield.resources.deadline import Deadline
 from verishield.resources.limits import Limits
-
-if TYPE_CHECKING:
-    from verishield.model.symbolic import SymbolicModel
-    from verishield.model.terms import State, Term
+lazy from verishield.model.symbolic import SymbolicModel
+lazy from verishield.model.terms import State, Term
+lazy from verishield.program.observables import observed_program
+lazy from verishield.program.stepping import Stepper
+lazy from verishield.program.translation import Translation
 
 
 def model_of(
@@ -37,8 +38,6 @@ def model_of(
     source = ProgramSource(program, specification, limits, added)
     mdp = ProgramMDP.unlisted(source, specification, tuple(program.labels))
     if program.observables is not None:
-        from verishield.program.observables import observed_program
-
         return observed_program(program, mdp.listed(), limits)
     if program.has_intervals:
         return replace(mdp.listed())  # a listed copy, since formulas do not describe intervals
@@ -105,22 +104,16 @@ class ProgramSource:
         ]
         return min(prod(sizes), int(len(states.words) * prod(growth)))
 
-    def symbolic(self, deadline: Deadline) -> "SymbolicModel":
+    def symbolic(self, deadline: Deadline) -> SymbolicModel:
         """It is translated once."""
-        from verishield.program.translation import Translation
-
         if self._symbolic is None:
             self._symbolic = Translation(self.program).model(self.unsafe or constant(False, None), self.goal, deadline)
         return self._symbolic
 
-    def condition(self, role: str, text: str, deadline: Deadline) -> "Term":
+    def condition(self, role: str, text: str, deadline: Deadline) -> Term:
         """The front end reads the text."""
-        from verishield.program.translation import Translation
-
         return Translation(self.program).total(self._read(role, text), deadline)
 
-    def choices(self, state: "State") -> "dict[str, dict[State, Fraction]]":
+    def choices(self, state: State) -> dict[str, dict[State, Fraction]]:
         """Nothing is listed for this, and no solver is asked."""
-        from verishield.program.stepping import Stepper
-
         return Stepper(self.program, state).choices(self.unsafe, self.goal)

@@ -1,14 +1,9 @@
 """A cache of bounded size."""
 
-from typing import Any, TypeVar
-
-from verishield.overrides import override
-
-K = TypeVar("K")
-V = TypeVar("V")
+from typing import Any, override
 
 
-class Memo(dict[K, V]):
+class Memo[K, V](dict[K, V]):
     """It forgets everything when it is full, and when it is pickled."""
 
     def __init__(self, room: int = 100_000) -> None:

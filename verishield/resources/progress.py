@@ -5,10 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from rich.progress import Progress
+lazy from rich.progress import Progress
 
 PATIENCE = 0.7
 """Seconds of work before a progress bar appears."""
@@ -55,7 +53,7 @@ class _Bar:
         self.display.update(self.display.task_ids[0], completed=done, total=total)
 
 
-def _start_display() -> "Progress":
+def _start_display() -> Progress:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TimeElapsedColumn
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 
 from verishield.errors import InputError
 from verishield.model.arrays import Ints
-from verishield.overrides import override
 
 _DENSE = 1 << 20
 """So many keys are looked up directly, however few are in use."""

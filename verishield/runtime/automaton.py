@@ -4,12 +4,11 @@ from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 
 from verishield.model.arrays import Ints, Mask, owners
-from verishield.overrides import override
 from verishield.resources.limits import Limits
 from verishield.runtime.arrays import Index, Library
 from verishield.runtime.controller import Array, Controller, Encoder, Memory

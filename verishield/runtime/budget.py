@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, override
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from verishield.io.numerals import float_below
 from verishield.model.arrays import Floats, Ints, Mask, owners
 from verishield.model.expectation import ROUNDING
 from verishield.native.kernel import for_python
-from verishield.overrides import override
 from verishield.runtime import ledger
 from verishield.runtime.arrays import Library
 from verishield.runtime.automaton import Automaton, AutomatonController, padded

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from verishield.runtime.arrays import Libraries, Library
 
@@ -16,7 +16,7 @@ LOST = -1
 """In the place of one episode's node: the shield has none for where the environment is."""
 
 
-class Memory(NamedTuple, Generic[Array]):
+class Memory[Array](NamedTuple):
     """All that a controller knows of a batch of episodes, with one row for each. JAX takes it as a pytree."""
 
     node: Array
@@ -128,7 +128,7 @@ class Controller(ABC):
     def options(self, node: Any, reached: bool, row: int) -> Options:
         """The masks of one episode. `row` is its step, or the last one of a horizon, or 0 with none."""
 
-    def widest(self, blocked_too: bool = False) -> "Controller":
+    def widest(self, blocked_too: bool = False) -> Controller:
         """One whose masks hold every action that this one can ever let an agent take there, and that has no budget."""
         return self
 

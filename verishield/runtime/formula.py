@@ -1,9 +1,8 @@
 """The controller of a symbolic shield. A node is a state's values, and a choice is an action's number."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, override
 
-from verishield.overrides import override
 from verishield.runtime.arrays import Library
 from verishield.runtime.controller import Controller, Encoder, Memory, Options
 

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, override
 
 import numpy as np
 
 from verishield.model.arrays import Ints, Mask, row_any
-from verishield.overrides import override
 from verishield.runtime.arrays import Library
 from verishield.runtime.automaton import Automaton, AutomatonController, padded
 from verishield.runtime.controller import Array, Encoder, Memory, Options, drawn_rank
@@ -57,7 +56,7 @@ class Table(AutomatonController):
         return Options(dict.fromkeys(choices, 0.0), choices)
 
     @override
-    def widest(self, blocked_too: bool = False) -> "Table":
+    def widest(self, blocked_too: bool = False) -> Table:
         """The same, without the work of finding the least risky actions outside the region."""
         phases = [np.ones(self.choices, bool)] if blocked_too else self.phases
         table = Table(self.action_names, self.encode, self.choice_start, self._graph, phases)

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, overload
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, overload, override
 
 from numpy.typing import NDArray
 
@@ -16,7 +16,6 @@ from verishield.model.monitor import Monitored
 from verishield.model.names import some
 from verishield.model.numbering import action_names
 from verishield.model.pomdp import POMDP
-from verishield.overrides import override
 from verishield.resources.deadline import Deadline
 from verishield.resources.files import StrPath
 from verishield.shields.archive import write_archive
@@ -25,9 +24,9 @@ from verishield.shields.origin import Origin
 from verishield.shields.paths import Path
 from verishield.shields.registry import require_sound
 from verishield.shields.suffixes import EXPORTS, check_name, is_table
+lazy from verishield.runtime.controller import Array, Controller
 
-if TYPE_CHECKING:  # only a batch or a wrapper pays for importing the run time
-    from verishield.runtime.controller import Array, Controller
+if TYPE_CHECKING:
     from verishield.shields.sure import SureShield
 
 _Names = Sequence[Hashable] | None
@@ -219,7 +218,7 @@ class Shield(Certified):
     def action_names(self) -> tuple[Hashable, ...]:
         """The action of each column of a mask. They are those of the model's `ModelEnv`."""
 
-    def controller(self, *, actions: _Names = None, numbered: bool | None = None) -> "Controller":
+    def controller(self, *, actions: _Names = None, numbered: bool | None = None) -> Controller:
         """The shield as pure functions on arrays, once the checker has accepted it.
 
         `actions` is the model's name for each column of a mask. `numbered` says whether a flat array of states has the
@@ -233,7 +232,7 @@ class Shield(Certified):
         self, states: NDArray[Any] | Sequence[object], *, actions: _Names = None, numbered: bool | None = None
     ) -> Mask: ...
     @overload
-    def masks(self, states: "Array", *, actions: _Names = None, numbered: bool | None = None) -> "Array": ...
+    def masks(self, states: Array, *, actions: _Names = None, numbered: bool | None = None) -> Array: ...
     def masks(self, states: Any, *, actions: _Names = None, numbered: bool | None = None) -> Any:
         """For each state, whether each action is allowed. Outside the region, the least risky ones are.
 
@@ -250,7 +249,7 @@ class Shield(Certified):
     @overload
     def covers(self, states: NDArray[Any] | Sequence[object], *, numbered: bool | None = None) -> Mask: ...
     @overload
-    def covers(self, states: "Array", *, numbered: bool | None = None) -> "Array": ...
+    def covers(self, states: Array, *, numbered: bool | None = None) -> Array: ...
     def covers(self, states: Any, *, numbered: bool | None = None) -> Any:
         """For each state, whether an episode may start there under the guarantee."""
         compiled = (actions for actions, same in self._controllers if same == numbered)
@@ -273,30 +272,30 @@ class Shield(Certified):
             )
         return own
 
-    def _for_batches(self, actions: _Names, numbered: bool | None) -> "Controller":
+    def _for_batches(self, actions: _Names, numbered: bool | None) -> Controller:
         """The file of a shield without memory cannot be checked without its model, and answers all the same."""
         if self.subject is None and not self.has_memory:
             return self._compiled(actions, numbered)
         return self.controller(actions=actions, numbered=numbered)
 
-    def _compiled(self, actions: Sequence[Hashable] | None, numbered: bool | None) -> "Controller":
+    def _compiled(self, actions: Sequence[Hashable] | None, numbered: bool | None) -> Controller:
         if (key := (None if actions is None else tuple(actions), numbered)) not in self._controllers:
             self._controllers[key] = self.compile(*key)
         return self._controllers[key]
 
     @cached_property
-    def _controllers(self) -> "dict[tuple[_Names, bool | None], Controller]":
+    def _controllers(self) -> dict[tuple[_Names, bool | None], Controller]:
         return {}
 
     @abstractmethod
-    def compile(self, actions: Sequence[Hashable] | None, numbered: bool | None) -> "Controller":
+    def compile(self, actions: Sequence[Hashable] | None, numbered: bool | None) -> Controller:
         """A new controller, which nothing has checked."""
 
-    def as_enforced(self) -> "Shield":
+    def as_enforced(self) -> Shield:
         """The form of it that a wrapper runs."""
         return self
 
-    def without_memory(self) -> "SureShield":
+    def without_memory(self) -> SureShield:
         """A sure shield on the listed states that keeps the guarantee, if there is one."""
         raise InputError("only a shield without memory is a mask; check this one with verify and compare")
 

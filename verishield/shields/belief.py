@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self, override
 
 import numpy as np
 
@@ -16,16 +16,16 @@ from verishield.model.names import STAY, Listed, Names, canonical, some
 from verishield.model.numbering import action_names
 from verishield.model.pomdp import POMDP
 from verishield.model.supports import FIRST, NONE, START, Support, Supports, node_name, support_of
-from verishield.overrides import override
 from verishield.shields.archive import shaped
 from verishield.shields.base import CUT_OFF, FirstMasks, Shield
 from verishield.shields.belief_episode import Belief
 from verishield.shields.listed import failure
 from verishield.shields.origin import Origin, restored_names
 from verishield.shields.paths import Path, Step
-
-if TYPE_CHECKING:
-    from verishield.runtime.controller import Controller
+lazy from verishield.runtime.controller import Controller
+lazy from verishield.runtime.table import Table
+lazy from verishield.shields.automata import over_supports
+lazy from verishield.shields.encoding import columns_of
 
 _ARRAYS = Supports._fields[1:]
 
@@ -94,11 +94,7 @@ class BeliefShield(Shield):
         return action_names(self.origin.layout)
 
     @override
-    def compile(self, actions: Sequence[Hashable] | None, numbered: bool | None) -> "Controller":
-        from verishield.runtime.table import Table
-        from verishield.shields.automata import over_supports
-        from verishield.shields.encoding import columns_of
-
+    def compile(self, actions: Sequence[Hashable] | None, numbered: bool | None) -> Controller:
         names, supports = self._columns(actions, numbered), self.supports
         seen = self.observations, self.observation_count, self.sees_start, numbered
         encoder, graph = over_supports(supports, columns_of(self.origin.layout, names), *seen)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 class Belief:
     """One episode. Ask `allowed`, act, and then tell `advance` what was observed."""
 
-    def __init__(self, shield: "BeliefShield", observation: object) -> None:
+    def __init__(self, shield: BeliefShield, observation: object) -> None:
         if shield.sees_start and observation is None:
             raise InputError("this model gives an observation before the first action; pass it to episode()")
         self.shield, self.step, self._node = shield, 0, LOST

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, override
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from verishield.model.arrays import Floats, Ints, Mask, owners
 from verishield.model.expectation import choice_bounds
 from verishield.model.mdp import MDP
 from verishield.model.rationals import probability
-from verishield.overrides import override
 from verishield.runtime import ledger
 from verishield.runtime.budget import Budget
 from verishield.runtime.ledger import Ledger

@@ -1,11 +1,10 @@
 """Side conditions by name, and what is said when no shield meets them."""
 
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, override
 
 from verishield.errors import VerishieldError
 from verishield.model.names import plain
-from verishield.overrides import override
 
 OBJECTIVES = "most", "maximal"
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, override
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from verishield.errors import InputError
 from verishield.model.arrays import owners
 from verishield.model.conditions import Conditions
 from verishield.model.names import plain, some
-from verishield.overrides import override
 from verishield.shields.conflict import Condition
 from verishield.shields.listed import failure
 from verishield.shields.paths import Path

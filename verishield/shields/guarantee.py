@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, override
 
 from verishield.io.numerals import text_above
 from verishield.model.mdp import Specification, risk_words
-from verishield.overrides import override
 
 
 def event_words(horizon: int | None) -> str:

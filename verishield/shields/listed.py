@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import override
 
 import numpy as np
 
@@ -11,13 +11,11 @@ from verishield.errors import InputError
 from verishield.model.arrays import Ints, Mask, owners
 from verishield.model.mdp import MDP
 from verishield.model.numbering import action_names
-from verishield.overrides import override
 from verishield.shields.base import Shield
 from verishield.shields.paths import FAILS, Path
 from verishield.shields.registry import Request, kind_of
-
-if TYPE_CHECKING:
-    from verishield.runtime.table import Table
+lazy from verishield.runtime.table import Table
+lazy from verishield.shields.automata import over_states
 
 WINNING = -1
 """The rank of a state in the winning region."""
@@ -58,10 +56,7 @@ class ListedShield(Shield):
     def action_names(self) -> tuple[Hashable, ...]:
         return action_names(self.origin.layout)
 
-    def _table(self, actions: Sequence[Hashable] | None, numbered: bool | None, *phases: Mask) -> "Table":
-        from verishield.runtime.table import Table
-        from verishield.shields.automata import over_states
-
+    def _table(self, actions: Sequence[Hashable] | None, numbered: bool | None, *phases: Mask) -> Table:
         names = self._columns(actions, numbered)
         encoder, graph = over_states(self.origin, names, numbered)
         fallback = None if self.subject is None else self._least_risky_choices

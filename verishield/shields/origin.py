@@ -23,7 +23,7 @@ class Origin:
     layout: Layout
 
     @classmethod
-    def restored(cls, header: dict[str, Any], arrays: dict[str, Any]) -> "Origin":
+    def restored(cls, header: dict[str, Any], arrays: dict[str, Any]) -> Origin:
         """From a file's header and arrays. Damaged data raises anything."""
         count, actions = len(arrays["terminal"]), from_plain(header["actions"])
         start = shaped(arrays["choice_start"], np.int32, count + 1)

@@ -1,11 +1,10 @@
 """A path through a model, in the user's names."""
 
 from collections.abc import Hashable, Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, override
 
 from verishield.model.layout import Layout
 from verishield.model.names import plain
-from verishield.overrides import override
 
 SHOWN = 12
 """Of a longer path, only this many steps at each end are printed."""
@@ -27,14 +26,14 @@ class Path(tuple[Step, ...]):
     conditions: tuple[Any, ...] = ()
     """The side conditions that the cause names."""
 
-    def because(self, cause: str, conditions: tuple[Any, ...] = ()) -> "Path":
+    def because(self, cause: str, conditions: tuple[Any, ...] = ()) -> Path:
         """The same steps, with another cause."""
         path = type(self)(self)
         path.cause, path.conditions = cause, conditions
         return path
 
     @classmethod
-    def of(cls, layout: Layout, moves: Iterable[tuple[int, int]], end: int) -> "Path":
+    def of(cls, layout: Layout, moves: Iterable[tuple[int, int]], end: int) -> Path:
         """The path that takes each (state, choice) and ends in a state."""
         steps = [Step(layout.states[state], layout.action_name(choice)) for state, choice in moves]
         return cls([*steps, Step(layout.states[end], None)])

@@ -3,23 +3,20 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self, override
 
 import numpy as np
 
 from verishield.errors import InputError
 from verishield.model.arrays import Ints, Mask, owners
 from verishield.model.mdp import MDP
-from verishield.overrides import override
 from verishield.resources.files import StrPath
 from verishield.shields.archive import shaped
 from verishield.shields.base import FirstMasks
 from verishield.shields.listed import ListedShield
 from verishield.shields.paths import Path
 from verishield.shields.sure import SureShield
-
-if TYPE_CHECKING:
-    from verishield.runtime.controller import Controller
+lazy from verishield.runtime.controller import Controller
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -110,7 +107,7 @@ class ReachAvoidShield(ListedShield):
         return {"keeps_goal": True}
 
     @override
-    def compile(self, actions: Sequence[Hashable] | None, numbered: bool | None) -> "Controller":
+    def compile(self, actions: Sequence[Hashable] | None, numbered: bool | None) -> Controller:
         return self._table(actions, numbered, self.before, self.sure.permitted)
 
     @override

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, override
 
 import numpy as np
 
@@ -15,13 +15,13 @@ from verishield.model.arrays import Floats, Ints, owners
 from verishield.model.expectation import NEGLIGIBLE, choice_bounds
 from verishield.model.layout import Layout
 from verishield.model.mdp import MDP
-from verishield.overrides import override
 from verishield.resources.files import StrPath
 from verishield.shields.archive import shaped
 from verishield.shields.base import Certified
 from verishield.shields.guarantee import event_words
 from verishield.shields.listed import WINNING
 from verishield.shields.origin import Origin
+lazy from verishield.model.pairs import write_choices
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,8 +120,6 @@ class RiskBounds(Certified):
     @override
     def write_table(self, path: StrPath) -> None:
         """Each action's bounds at step 0, and whether it is the safest. With no horizon that column is a policy."""
-        from verishield.model.pairs import write_choices
-
         layout, (lower, upper) = self.origin.layout, self.of_choices()
         safest = self.choice[0][owners(layout.choice_start)] == np.arange(len(lower))
         texts = [

@@ -1,7 +1,7 @@
 """Reading a shield's file. That checks the file's shape; whether its claim is true is for `checking`."""
 
 import os
-from typing import TypeVar, overload
+from typing import overload
 
 from verishield.errors import InputError
 from verishield.model.arrays import owners
@@ -13,14 +13,14 @@ from verishield.shields.base import Certified, Shield
 from verishield.shields.registry import kind_of
 from verishield.shields.suffixes import is_table
 from verishield.shields.sure import SureShield
-
-_Claim = TypeVar("_Claim", bound=Certified)
+lazy from verishield.io.tables import read_table
+lazy from verishield.model.pairs import read_choices
 
 
 @overload
 def load_shield(path: StrPath, mdp: MDP | POMDP | None = None) -> Shield: ...
 @overload
-def load_shield(path: StrPath, mdp: MDP | POMDP | None = None, *, kind: type[_Claim]) -> _Claim: ...
+def load_shield[Claim: Certified](path: StrPath, mdp: MDP | POMDP | None = None, *, kind: type[Claim]) -> Claim: ...
 def load_shield(path: StrPath, mdp: MDP | POMDP | None = None, *, kind: type[Certified] = Certified) -> Certified:
     """Read a .shield file, or a table of allowed pairs. A file made for a model other than `mdp` is refused.
 
@@ -64,9 +64,6 @@ def _read_file(path: StrPath) -> Certified:
 
 
 def _read_table(path: StrPath, mdp: MDP | POMDP | None) -> SureShield:
-    from verishield.io.tables import read_table
-    from verishield.model.pairs import read_choices
-
     if mdp is None:
         raise InputError(f"{path}: a table can be read only with its model")
     if isinstance(mdp, POMDP):

@@ -3,13 +3,12 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, override
 
 import numpy as np
 
 from verishield.io.numerals import text_below
 from verishield.model.arrays import Ints, Mask, row_any
-from verishield.overrides import override
 from verishield.resources.files import StrPath
 from verishield.shields.archive import shaped
 from verishield.shields.base import CUT_OFF, NOMINAL, FirstMasks
@@ -17,9 +16,8 @@ from verishield.shields.listed import WINNING, ListedShield, failure
 from verishield.shields.origin import Origin
 from verishield.shields.paths import Path
 from verishield.shields.registry import Request, kind_of
-
-if TYPE_CHECKING:
-    from verishield.runtime.controller import Controller
+lazy from verishield.model.pairs import write_choices
+lazy from verishield.runtime.controller import Controller
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -93,18 +91,16 @@ class SureShield(ListedShield):
         return kind_of("sure").solve(self.mdp, Request({"goal": False})).rank if self.rank is None else self.rank
 
     @override
-    def compile(self, actions: Sequence[Hashable] | None, numbered: bool | None) -> "Controller":
+    def compile(self, actions: Sequence[Hashable] | None, numbered: bool | None) -> Controller:
         return self._table(actions, numbered, self.permitted)
 
     @override
-    def without_memory(self) -> "SureShield":
+    def without_memory(self) -> SureShield:
         return self
 
     @override
     def write_table(self, path: StrPath) -> None:
         """One row for each allowed pair. Terminal states need none."""
-        from verishield.model.pairs import write_choices
-
         if self.monitor is not None:
             super().write_table(path)
         write_choices(path, self.origin.layout, self.permitted)
@@ -115,7 +111,7 @@ class SureShield(ListedShield):
         return {"kind": "sure", "engine": self.engine}, {"permitted": self.permitted, **ranks}
 
     @staticmethod
-    def restored(header: dict[str, Any], arrays: dict[str, Any]) -> "SureShield":
+    def restored(header: dict[str, Any], arrays: dict[str, Any]) -> SureShield:
         """The inverse of `stored`."""
         origin = Origin.restored(header, arrays)
         rank = shaped(arrays["rank"], np.int32, len(origin.layout.terminal)) if "rank" in arrays else None

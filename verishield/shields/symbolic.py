@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import compress
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, override
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from verishield.model.programs import no_states, program_of
 from verishield.model.symbolic import StateSolver, SymbolicModel, valuation
 from verishield.model.terms import BOOL, FALSE, INT, State, Term, const, from_rows, to_rows
 from verishield.model.valuations import Valuations, Variable, pack_variables
-from verishield.overrides import override
 from verishield.resources.deadline import Deadline
 from verishield.resources.files import StrPath, replacing
 from verishield.shields import exports
@@ -28,10 +27,11 @@ from verishield.shields.origin import Origin
 from verishield.shields.paths import Path, Step
 from verishield.shields.suffixes import EXPORTS
 from verishield.shields.sure import SureShield
-
-if TYPE_CHECKING:
-    from verishield.runtime.arrays import Library
-    from verishield.runtime.controller import Controller
+lazy from verishield.model.evaluation import evaluate_batch
+lazy from verishield.runtime.arrays import Library
+lazy from verishield.runtime.controller import Controller
+lazy from verishield.runtime.formula import Formula
+lazy from verishield.shields.encoding import lacking, rows_of
 
 MAX_PATH = 20_000
 """The most steps in a path that explains a shield."""
@@ -111,11 +111,8 @@ class SymbolicShield(Shield):
         return self.subject is not None and self.mdp.is_listed
 
     @override
-    def compile(self, actions: Sequence[Hashable] | None, numbered: bool | None) -> "Controller":
+    def compile(self, actions: Sequence[Hashable] | None, numbered: bool | None) -> Controller:
         """A listed model has risks and transitions, and its environment only the actions of its reachable states."""
-        from verishield.runtime.formula import Formula
-        from verishield.shields.encoding import lacking, rows_of
-
         if numbered or self._is_listed:
             return self.listed().controller(actions=actions, numbered=numbered)
         texts = list(map(str, names := self.action_names if actions is None else actions))
@@ -129,9 +126,7 @@ class SymbolicShield(Shield):
     def _any_columns(self) -> Sequence[Hashable]:
         return list(self.rules)
 
-    def _of_batch(self, actions: list[str], library: "Library", values: Any) -> tuple[Any, Any]:
-        from verishield.model.evaluation import evaluate_batch
-
+    def _of_batch(self, actions: list[str], library: Library, values: Any) -> tuple[Any, Any]:
         xp, columns = library.xp, [library.xp.clip(values[:, i], v.low, v.high) for i, v in enumerate(self.variables)]
         clipped = xp.stack(columns, axis=1)
         terms = [self.region & self.domain, *(self.rules.get(action, FALSE) for action in actions)]

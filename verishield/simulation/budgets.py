@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass, replace
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any
+from typing import Any, override
 
 import numpy as np
+lazy from matplotlib.figure import Figure
 
 from verishield.errors import InputError
 from verishield.io.numerals import float_below, text_above
@@ -14,7 +15,6 @@ from verishield.model.arrays import Floats, Ints
 from verishield.model.decisions import read_distribution
 from verishield.model.rationals import probability
 from verishield.native.kernel import Buffer, Kernel
-from verishield.overrides import override
 from verishield.resources.files import StrPath
 from verishield.runtime.ledger import Ledger, best_choice, carried, level_of, mix, safest_choice
 from verishield.shields.budget import BudgetShield
@@ -23,9 +23,7 @@ from verishield.simulation.comparison import ERROR, Row, aligned, contradictions
 from verishield.simulation.policies import base_policy
 from verishield.simulation.switching import Schedule
 from verishield.simulation.terms import power_below
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from verishield.plots.survival import plot_bands
 
 MASKS, MIXING, WORST, BEST = range(4)
 HEADER = "enforced by", "guarantee", "empirical", "99% interval", "reached the goal"
@@ -64,10 +62,8 @@ class BudgetComparison:
         """The β of each row in which too few episodes survived for the guarantee to be true."""
         return contradictions(self.rows, self.episodes)
 
-    def plot(self, path: StrPath | None = None) -> "Figure":
+    def plot(self, path: StrPath | None = None) -> Figure:
         """Survival against time, as a matplotlib figure. It is also saved, if a path is given."""
-        from verishield.plots.survival import plot_bands
-
         pairs = zip(self.rows, self.survivors, strict=True)
         rows = [simulate.measured(row.cells()[0], survivors, self.episodes, 400) for row, survivors in pairs]
         title = f"{self.shield.mdp.specification.source}, base policy {self.policy}"

@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import asdict, dataclass
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, override
 
 import numpy as np
+lazy from matplotlib.figure import Figure
 
 from verishield.errors import CertificateError, InputError
 from verishield.formulas import theorem_rate, tight_rate
@@ -14,7 +15,6 @@ from verishield.io.numerals import float_above, text_above, text_below
 from verishield.model.arrays import Floats, Ints, row_any
 from verishield.model.mdp import MDP
 from verishield.model.rationals import probability
-from verishield.overrides import override
 from verishield.resources.files import StrPath
 from verishield.resources.limits import Limits
 from verishield.shields.sure import SureShield
@@ -23,9 +23,7 @@ from verishield.simulation.policies import base_policy, read_policy
 from verishield.simulation.survival import Survival
 from verishield.simulation.switching import Schedule
 from verishield.simulation.terms import alpha_and_sigma, default_gamma, power_below
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from verishield.plots.survival import plot_panels
 
 ERROR = 0.01
 """The chance that any row's interval misses its true value."""
@@ -172,10 +170,8 @@ class Comparison:
         """The least β that guarantees survival with probability `target`, by each of the three guarantees."""
         return self.mixing.least_beta(target)
 
-    def plot(self, path: StrPath | None = None) -> "Figure":
+    def plot(self, path: StrPath | None = None) -> Figure:
         """Survival against time, as a matplotlib figure. It is also saved, if a path is given."""
-        from verishield.plots.survival import plot_panels
-
         steps, rows = np.unique(np.linspace(0, self.horizon, 400).round().astype(int)), []
         for row, curves in zip(self.rows, self.curves, strict=True):
             terms = self.mixing.alpha, self.mixing.sigma, Fraction(row.beta)

@@ -7,14 +7,13 @@ from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import cache
 from itertools import accumulate
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 
 from verishield.model.arrays import Floats, Ints
 from verishield.model.decisions import read_distribution
 from verishield.model.mdp import MDP
-from verishield.overrides import override
 from verishield.resources import progress
 from verishield.simulation.sampling import Sampler
 from verishield.simulation.spreading import spread

@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, override
+
+lazy from matplotlib.figure import Figure
 
 from verishield.model.arrays import Ints
-from verishield.overrides import override
 from verishield.resources.files import StrPath
 from verishield.simulation.comparison import Row, aligned, contradictions
 from verishield.simulation.episodes import measured
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from verishield.plots.survival import plot_bands
 
 HEADER = "shield", "guarantee", "empirical", "99% interval", "reached the goal", "mean return", "replaced", "off model"
 
@@ -56,10 +55,8 @@ class Evaluation:
         """The β of each row with too few survivors for its guarantee: the model's probabilities are then wrong."""
         return contradictions(self.rows, self.episodes)
 
-    def plot(self, path: StrPath | None = None) -> "Figure":
+    def plot(self, path: StrPath | None = None) -> Figure:
         """Survival against time, as a matplotlib figure. It is also saved, if a path is given."""
-        from verishield.plots.survival import plot_bands
-
         pairs = zip(self.rows, self.survivors, strict=True)
         rows = [measured(row.cells()[0], survivors, self.episodes, 400) for row, survivors in pairs]
         guarantees = {f"guarantee: {row.cells()[0]}": row.worst_case for row in self.rows if not row.mismatches}

@@ -31,7 +31,7 @@ class Policy:
     weights: Rationals
 
     @classmethod
-    def uniform_on(cls, chosen: Mask) -> "Policy":
+    def uniform_on(cls, chosen: Mask) -> Policy:
         """Uniform on the marked choices of each state."""
         return cls(chosen.astype(np.int32), _ZERO_AND_ONE)
 

@@ -16,7 +16,7 @@ class Sampler(NamedTuple):
     outcome: Ints
 
     @classmethod
-    def of(cls, start: Ints, weights: Floats, outcomes: Ints) -> "Sampler":
+    def of(cls, start: Ints, weights: Floats, outcomes: Ints) -> Sampler:
         """Each row gives its outcomes in proportion to their weights."""
         lengths = np.diff(start)
         table = cls(

@@ -4,11 +4,9 @@ import pickle
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from verishield.errors import InputError
-
-T = TypeVar("T")
 
 MOST_TASKS = 256
 """Each task carries the model, so a long run has larger tasks rather than more of them."""
@@ -40,7 +38,7 @@ def _client(address: str) -> Any:
         raise InputError(f"cannot reach a Dask scheduler at {address!r}: {error}") from error
 
 
-def spread(run: Callable[[int], T], blocks: Sequence[int], executor: Executor) -> Iterator[T]:
+def spread[T](run: Callable[[int], T], blocks: Sequence[int], executor: Executor) -> Iterator[T]:
     """`run` of each block, in order. Each task has its own copy of `run`, so it can be repeated or share a process."""
     import cloudpickle
 

@@ -26,12 +26,12 @@ class Schedule:
     """The mode -1 is the nominal distribution."""
 
     @classmethod
-    def nominal(cls, mdp: MDP) -> "Schedule":
+    def nominal(cls, mdp: MDP) -> Schedule:
         """The model's own weights throughout."""
         return cls(mdp, {-1: mdp.probabilities()})
 
     @classmethod
-    def of(cls, mdp: MDP, switch: Any, horizon: int) -> "Schedule":
+    def of(cls, mdp: MDP, switch: Any, horizon: int) -> Schedule:
         """`switch` maps steps to modes, by name or number, or is "random". By default the modes take equal turns."""
         names = mdp.uncertainty.modes if mdp.uncertainty else ("",)
         if len(names) == 1 and switch is not None:

@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import ROUND_FLOOR, Context, Decimal
 from fractions import Fraction
-from typing import Literal
+from typing import Literal, override
 
 from verishield import formulas
 from verishield.errors import InputError
 from verishield.io.numerals import float_above, float_below, text_above, text_below
-from verishield.overrides import override
 from verishield.resources.files import StrPath
 from verishield.theory.arguments import between, whole
 from verishield.theory.pomdp.episodes import Episodes, read_episodes

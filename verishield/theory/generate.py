@@ -41,7 +41,8 @@ def _function(formula: Formula) -> str:
         body += [f"{symbol} = _exact({symbol})" for symbol in formula.arguments if not symbol.is_integer]
     value = _python(formula.expression, exact)
     body.append(f"return Fraction({value})" if formula.result == "Fraction" else f"return {value}")
-    return f"def {formula.name}({parameters}) -> {formula.result}:\n" + textwrap.indent("\n".join(body), "    ") + "\n"
+    name = formula.name + "[Number: (Fraction, float)]" * (formula.result == "Number")
+    return f"def {name}({parameters}) -> {formula.result}:\n" + textwrap.indent("\n".join(body), "    ") + "\n"
 
 
 def source() -> str:

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
+from typing import override
 
-from verishield.overrides import override
 from verishield.resources import progress
 from verishield.theory.kernel.notation import plain
 from verishield.theory.kernel.rules import UnprovedError

@@ -6,9 +6,8 @@ all at once, so that it is not true for lack of cases. A counterexample is an ex
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, override
 
-from verishield.overrides import override
 from verishield.theory.kernel.rules import Assumption, Theorem, genuine
 from verishield.theory.kernel.solvers import Obligation
 from verishield.theory.kernel.terms import (

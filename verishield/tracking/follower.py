@@ -60,7 +60,7 @@ class Step(NamedTuple):
     fault: str | None = None
     settled: bool = False
     """Whether the same observation always means this step, whatever the reward."""
-    witnessed: "Step | None" = None
+    witnessed: Step | None = None
     """The same step in the model's own states, if the nodes are something else and those can be read."""
 
 
@@ -100,10 +100,10 @@ class Follower(ABC):
         """The actions that are most likely to be safe for one more step, if those are known."""
         return ()
 
-    def in_states(self, step: Step) -> "tuple[Any, Step] | None":
+    def in_states(self, step: Step) -> tuple[Any, Step] | None:
         """A follower of the listed model's own states, and this step as it sees that, if there is one."""
         return None
 
-    def witnessing(self, name_of: Callable[[Any], object], starts: Iterable[Hashable]) -> "Follower | None":
+    def witnessing(self, name_of: Callable[[Any], object], starts: Iterable[Hashable]) -> Follower | None:
         """A follower that is shown the true state too, if this one is not, and knows the name of one of these."""
         return None

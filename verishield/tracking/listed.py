@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from math import isclose
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from verishield.model.mdp import MDP
 from verishield.model.monitor import VIOLATED, Monitored
 from verishield.model.names import HIDDEN, HIDDEN_UNSAFE
 from verishield.model.product import base_of
-from verishield.overrides import override
 from verishield.runtime.controller import LOST
 from verishield.shields.encoding import columns_of
 from verishield.simulation.terms import default_gamma
@@ -61,7 +60,7 @@ class StateFollower(Follower):
         return [action for action, choice in self.choices(node).items() if self._cautious[choice]]
 
     @override
-    def in_states(self, step: Step) -> "tuple[StateFollower, Step]":
+    def in_states(self, step: Step) -> tuple[StateFollower, Step]:
         return self, step
 
     @override
@@ -129,7 +128,7 @@ class StateFollower(Follower):
             step = self.source(state), self.mdp.layout.action.item(choice), LOST if entered is None else entered
             return base.lookalikes.get(step, ())
         given = self.mdp.intervals
-        if base.specification.confidence is not None and not given.values[given.low[:, fall].max()]:
+        if base.specification.confidence is not None and not given.values[int(given.low[:, fall].max())]:
             return ()  # the branch stands for the successors that the log never showed
         return (self.rewards.item(fall),)
 

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from fractions import Fraction
-from typing import Any
+from typing import Any, override
 
 from verishield.errors import InputError
 from verishield.model import notation
 from verishield.model.programs import no_states, program_of
 from verishield.model.symbolic import valuation
 from verishield.model.terms import FALSE, State
-from verishield.overrides import override
 from verishield.resources.deadline import Deadline
 from verishield.resources.memo import Memo
 from verishield.runtime.controller import LOST

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, override
 
 from verishield.model import supports
 from verishield.model.supports import ENDED, START
-from verishield.overrides import override
 from verishield.resources.memo import Memo
 from verishield.runtime.controller import LOST
 from verishield.shields.belief import BeliefShield

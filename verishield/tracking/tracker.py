@@ -59,7 +59,7 @@ class Tracker:
         self.last, self.place = self._arrival(Step(-1, -1, LOST, False), False)
         self.offer = self.place.offer
 
-    def __copy__(self) -> "Tracker":
+    def __copy__(self) -> Tracker:
         """A search makes one for each outcome, and the general way is ten times slower."""
         twin = object.__new__(Tracker)
         twin.follower, twin.controller, twin.horizon = self.follower, self.controller, self.horizon

@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from verishield.errors import InputError
-
-if TYPE_CHECKING:
-    from verishield.formats.exchange.explicit import Explicit
-    from verishield.formats.hazards import Asked
-    from verishield.model.mdp import MDP
+lazy from verishield.formats.exchange.explicit import Explicit, damaged_as
+lazy from verishield.formats.exchange.importing import to_model
+lazy from verishield.formats.hazards import Asked
+lazy from verishield.model.mdp import MDP
 
 READ = {".drn": "a DRN file", ".umb": "a UMB file", ".tra": "a PRISM explicit model", ".npz": "an .npz file"}
 READ[".json"] = "a JSON model"
@@ -23,11 +22,8 @@ def _module(name: str) -> Any:
     return import_module(f"verishield.formats.exchange.{name}")
 
 
-def read_file(path: str, constants: Mapping[str, Any], asked: "Asked") -> "MDP":
+def read_file(path: str, constants: Mapping[str, Any], asked: Asked) -> MDP:
     """The model in a file whose suffix is in `READ`."""
-    from verishield.formats.exchange.explicit import Explicit, damaged_as
-    from verishield.formats.exchange.importing import to_model
-
     suffix = Path(path).suffix.lower()
     if constants and suffix != ".npz":
         raise InputError(f"{path}: {READ[suffix]} has no constants to set")
@@ -50,7 +46,7 @@ def check_name(path: str, dialect: str | None) -> None:
         raise InputError(f"{path}: only a .tra file has a dialect, which is {' or '.join(DIALECTS)}")
 
 
-def write_file(path: str, model: "Explicit", dialect: str | None) -> list[str]:
+def write_file(path: str, model: Explicit, dialect: str | None) -> list[str]:
     """Write a model, and give what the file could not hold."""
     options = {"storm": True} if dialect == "storm" else {}
     return list(_module(_WRITERS[Path(path).suffix.lower()]).write(path, model, **options))

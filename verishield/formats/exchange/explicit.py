@@ -119,7 +119,7 @@ def damaged_as(path: StrPath, kind: str) -> Iterator[None]:
     """Report any failure to read a file as bad input. Archives, JSON and numpy fail in many ways on altered bytes."""
     try:
         yield
-    except (VerishieldError, MemoryError):
+    except VerishieldError, MemoryError:
         raise
     except RecursionError:
         raise InputError(f"{path}: it nests too deeply to be {kind}") from None

@@ -18,6 +18,7 @@ from verishield.model.product import Product
 from verishield.model.rationals import Rationals
 from verishield.model.valuations import Valuations
 from verishield.resources.limits import Limits
+lazy from verishield.program.runtime import evaluate_in
 
 SUM_TOLERANCE = 1e-12
 """A row whose weights sum to within this of 1 is written as it is. Other tools do not divide by the sum."""
@@ -105,8 +106,6 @@ def _source_labels(mdp: MDP) -> dict[str, Mask]:
         return {name: mask[mdp.monitor.state] for name, mask in _source_labels(mdp.base).items()}
     if mdp.program is None or not isinstance(mdp.layout.states, Valuations):
         return dict(mdp.labelled)
-    from verishield.program.runtime import evaluate_in
-
     program, words = mdp.program(), mdp.layout.states.words
     found = {n: evaluate_in(program, e, words, Limits()) > 0 for n, e in program.labels.items() if n != INIT}
     return {name: mask for name, mask in found.items() if name != "deadlock" or mask.any()}

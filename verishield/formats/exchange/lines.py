@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import takewhile
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,6 @@ from verishield.native.kernel import Buffer, Kernel
 from verishield.native.words import Lexicon
 from verishield.resources.limits import MAX_INDEX, Limits
 
-T = TypeVar("T")
 Cursors = NDArray[np.int64]
 
 BLANK = b" \t\r"
@@ -31,15 +30,15 @@ _LF, _CR, _SPACE, _ZERO, _NINE = b"\n\r 09"
 class Words:
     """Line `lines.number[i]` has the text `texts[codes[i]]`."""
 
-    lines: "Lines"
+    lines: Lines
     codes: Ints
     texts: list[str]
 
-    def parse(self, parser: Callable[[str], T]) -> list[T]:
+    def parse[T](self, parser: Callable[[str], T]) -> list[T]:
         """`parser` applied to each distinct text. Its ValueError is reported with the line."""
         return [self.one(code, parser, text) for code, text in enumerate(self.texts)]
 
-    def one(self, code: int, parser: Callable[[str], T], text: str) -> T:
+    def one[T](self, code: int, parser: Callable[[str], T], text: str) -> T:
         """`parser` applied to all or part of the text with this code."""
         try:
             return parser(text)
@@ -80,7 +79,7 @@ class Lines:
     number: Ints
 
     @classmethod
-    def of(cls, path: str, limits: Limits) -> "Lines":
+    def of(cls, path: str, limits: Limits) -> Lines:
         """The lines of a file that are not blank."""
         text = read_bytes(path, limits, 2)
         room = text.count(b"\n") + (text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else 0) + 1
@@ -92,7 +91,7 @@ class Lines:
     def __len__(self) -> int:
         return len(self.at)
 
-    def __getitem__(self, which: Any) -> "Lines":
+    def __getitem__(self, which: Any) -> Lines:
         return Lines(self.path, self.text, self.at[which], self.end[which], self.number[which])
 
     def line(self, row: int) -> str:

@@ -24,6 +24,7 @@ from verishield.model.rationals import Rationals
 from verishield.model.valuations import Valuations
 from verishield.resources.files import replacing
 from verishield.resources.limits import Limits
+lazy from verishield.formats.arrays import arrays_model
 
 VERSION = 1
 _ALIASES = {"T": "P", "transitions": "P", "R": "rewards", "reward": "rewards"}
@@ -111,8 +112,6 @@ def _weights(arrays: Any, exact: Mapping[str, str]) -> Rationals:
 
 
 def _read_dense(path: str, arrays: Any, constants: Mapping[str, Any], asked: Asked) -> MDP:
-    from verishield.formats.arrays import arrays_model
-
     if "format" in arrays and "shape" in arrays:
         from scipy import sparse
 

@@ -15,6 +15,7 @@ from verishield.model.layout import Layout
 from verishield.model.mdp import MDP, Specification
 from verishield.model.names import HIDDEN_END, HIDDEN_GOAL, STAY, Listed, Names, Numbered, idle, some
 from verishield.model.rationals import ONE
+lazy from verishield.formats.state_expressions import select
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,6 @@ class RoleReader:
                 how = f"by their variables, as in {self.names[0]}, not by numbers; give an expression"
                 raise InputError(f"{self.source}: {role}: the states are named {how}")
             return self._selector().mask(role, given)
-        from verishield.formats.state_expressions import select
-
         return select(self._bare_states(), f"--{role}", given, self.notes.append)
 
     def goal(self, given: States) -> tuple[Mask, str | None]:

@@ -36,7 +36,7 @@ _TRUTHS = "true", "false"
 class Scope:
     """The names of a file, as the file itself or one renamed module sees them. A place is a token's position."""
 
-    def __init__(self, source: str, outer: "Scope | None" = None, renames: Mapping[str, str] | None = None) -> None:
+    def __init__(self, source: str, outer: Scope | None = None, renames: Mapping[str, str] | None = None) -> None:
         self.source, self.renames = source, renames or {}
         self.tokens: Tokens = outer.tokens if outer else Tokens()
         self.outer: Scope = outer or self
@@ -48,7 +48,7 @@ class Scope:
         self._open: set[str] = set()
 
     @classmethod
-    def over(cls, source: str, variables: Sequence[Variable]) -> "Scope":
+    def over(cls, source: str, variables: Sequence[Variable]) -> Scope:
         """A scope with no file behind it, whose only names are these variables."""
         scope = cls(source)
         scope.labels = {}
@@ -57,7 +57,7 @@ class Scope:
                 scope.known[v.name] = Expression("var", BOOL if v.boolean else INT, None, (), (v.low, v.high), number)
         return scope
 
-    def with_labels(self, labels: Mapping[str, Expression]) -> "Scope":
+    def with_labels(self, labels: Mapping[str, Expression]) -> Scope:
         """The same names with other labels. This scope keeps its own."""
         scope = copy(self)
         scope.labels = labels

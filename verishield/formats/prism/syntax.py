@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from verishield.errors import InputError
 from verishield.formats.prism.tokens import END, Tokens
 from verishield.program.expressions import MAX_DEPTH
 
-T = TypeVar("T")
 Node = tuple[Any, ...]
 """An expression: (operator, position, operands...). An "atom" is its token, and a "call" is named by its token."""
 
@@ -169,7 +168,7 @@ class Parser:
         self._expect(closer)
         return node
 
-    def _separated(self, item: Callable[[], T], separator: str, closer: str | None = None) -> list[T]:
+    def _separated[T](self, item: Callable[[], T], separator: str, closer: str | None = None) -> list[T]:
         """One or more items, and the token that must follow them, if any."""
         items = [item()]
         while self._accept(separator):

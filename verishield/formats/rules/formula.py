@@ -27,7 +27,7 @@ class Formula:
     """`op` is "&", "|", "U", "R", or "atom": atom number `atom` has the value `value`. Equals are one object."""
 
     op: str
-    operands: tuple["Formula", ...] = ()
+    operands: tuple[Formula, ...] = ()
     low: int = 0
     high: float = inf
     atom: int = 0

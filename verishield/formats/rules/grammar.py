@@ -1,10 +1,9 @@
 """PRISM's path formulas. As in PRISM, a temporal operator binds more loosely than any other."""
 
-from typing import NamedTuple
+from typing import NamedTuple, override
 
 from verishield.formats.prism.syntax import Node, Parser
 from verishield.formats.prism.tokens import END, Tokens
-from verishield.overrides import override
 
 PREFIX, INFIX = ("X", "F", "G"), ("U", "W", "R")
 MAX_NESTING = 200

@@ -74,7 +74,7 @@ class Flow:
         return place
 
     def _iterators(self, place: int) -> int | None:
-        """The height of the stack at the head of the innermost `for`. Since Python 3.15, each takes two entries."""
+        """The height of the stack at the head of the innermost `for`. Each takes two entries."""
         return self._depths.get(self._place[max(loops)]) if (loops := self.loops(place)) else 0
 
     def live(self, place: int) -> list[str]:
@@ -119,7 +119,7 @@ class Flow:
         """The attributes that it looks for with `"name" in x.__dict__`, or None if it can see any without asking."""
         names, listing = set[str](), self.instructions
         for place, this in enumerate(listing):
-            if this.opname in ("LOAD_ATTR", "LOAD_METHOD") and this.argval in ("__dict__", "getmembers"):
+            if this.opname == "LOAD_ATTR" and this.argval in ("__dict__", "getmembers"):
                 if listing[place + 1].opname != "CONTAINS_OP" or listing[place - 2].opname != "LOAD_CONST":
                     return None
                 names.add(listing[place - 2].argval)
@@ -137,7 +137,7 @@ class Flow:
 
 
 def _accesses(instruction: dis.Instruction) -> list[tuple[bool, str]]:
-    """Whether it reads or assigns each local variable, in order. Since Python 3.13 one instruction can do both."""
+    """Whether it reads or assigns each local variable, in order. One instruction can do both."""
     if "_FAST" not in instruction.opname:
         return []
     names = instruction.argval if isinstance(instruction.argval, tuple) else (instruction.argval,)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Sequence
 from fractions import Fraction
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, override
 
 import numpy as np
 
@@ -27,7 +27,6 @@ from verishield.gym.extraction.values import (
     opaque,
 )
 from verishield.model.rationals import exact
-from verishield.overrides import override
 
 Point = tuple[Any, Any]
 """A number as the floats have it, and as it is read. Each is a fraction, or an infinite float."""
@@ -60,7 +59,7 @@ def weighed(shares: Sequence[Fraction]) -> tuple[int, ...] | None:
 class _Split(NamedTuple):
     count: int  # type: ignore[assignment]
     weights: tuple[int, ...] | None
-    cells: "list[Cell]"
+    cells: list[Cell]
     answers: list[Any]
 
 
@@ -108,7 +107,7 @@ class Shape:
         """Whether its values are numpy's, whose comparisons give Booleans that do not add up."""
         self._next: dict[Hashable, Shape] = {}
 
-    def then(self, step: tuple[Any, Any] | None, cast: type, inverse: bool = False) -> "Shape":
+    def then(self, step: tuple[Any, Any] | None, cast: type, inverse: bool = False) -> Shape:
         """This, followed by rounding down, or by a scale and a shift. The scale may be given as its `inverse`."""
         key: Any = step, step and (type(step[0]), type(step[1])), cast, inverse
         if (shape := self._next.get(key)) is None:
@@ -159,15 +158,15 @@ class Draw(Abstract):
         """Whether it has finitely many values."""
         return self.shape.whole and self.box[0].bounded
 
-    def floor(self) -> "Draw":
+    def floor(self) -> Draw:
         """Rounded down."""
         return Draw(self.tree, self.box, self.shape.then(_FLOOR, int))
 
-    def as_numpy(self) -> "Draw":
+    def as_numpy(self) -> Draw:
         """As an element of an array."""
         return Draw(self.tree, self.box, self.shape.then((np.int64(1), 0), self.shape.cast))
 
-    def affine(self, scale: Any, shift: Any, inverse: bool = False) -> "Draw":
+    def affine(self, scale: Any, shift: Any, inverse: bool = False) -> Draw:
         """Times `scale`, plus `shift`."""
         whole = self.shape.cast is int and isinstance(scale, _WHOLE) and isinstance(shift, _WHOLE)
         if (
@@ -296,7 +295,7 @@ class Draw(Abstract):
         """As that of a numpy scalar."""
         return combine(int if np.issubdtype(kind, np.integer) else float, self)
 
-    def item(self) -> "Draw":
+    def item(self) -> Draw:
         """As that of a numpy scalar."""
         return self
 

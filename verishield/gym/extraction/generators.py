@@ -8,14 +8,13 @@ from fractions import Fraction
 from functools import lru_cache
 from itertools import pairwise
 from random import Random as _Standard
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 
 from verishield.gym.extraction.draws import Draw, Laws, point, weighed
 from verishield.gym.extraction.tree import Tree
 from verishield.gym.extraction.values import ABSTRACT, REALS, real
-from verishield.overrides import override
 
 _PLAIN = frozenset({int, str, np.int64})
 _SCALARS = REALS | ABSTRACT
@@ -299,7 +298,7 @@ class Generator(StandIn):
         """As numpy's."""
         return _each(self._exponential, size, object, scale)
 
-    def spawn(self, n_children: int) -> "list[Generator]":
+    def spawn(self, n_children: int) -> list[Generator]:
         """As numpy's."""
         return [self] * n_children
 

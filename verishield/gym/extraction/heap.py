@@ -114,7 +114,7 @@ class Slots(dict[str, Any]):
         for name in slots_of(type(owner)):
             try:
                 dict.__setitem__(self, name, object.__getattribute__(owner, name))
-            except (AttributeError, ValueError):
+            except AttributeError, ValueError:
                 continue
 
     def __setitem__(self, name: str, value: object) -> None:  # type: ignore[explicit-override]

@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, override
 
 from verishield.errors import InputError
 from verishield.formats.selection import FUNCTION
-from verishield.overrides import override
 
 MAX_LENGTH = 10_000
 
@@ -54,7 +53,7 @@ def when(test: Callable[[Step], object], words: str | None = None) -> When:
 class _Missing:
     """The value of a key that a step's `info` lacks. It is false, and neither equal to, below nor above anything."""
 
-    def _self(self, _: object = None) -> "_Missing":
+    def _self(self, _: object = None) -> _Missing:
         return self
 
     def _false(self, _: object = None) -> bool:
@@ -83,7 +82,7 @@ class Text:
             compared = [
                 x for node in ast.walk(tree) if isinstance(node, ast.Compare) for x in (node.left, *node.comparators)
             ]
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
+        except SyntaxError, ValueError, RecursionError, MemoryError:
             raise InputError(f"{self.text!r:.80} is not {expected}") from None
         for node in ast.walk(tree):
             constant = isinstance(node, ast.Constant) and (isinstance(node.value, int | float) or node in compared)

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from enum import Enum
 from functools import cache, partial
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from verishield.gym.extraction.scope import Scope
 from verishield.gym.extraction.signals import InexactError
 from verishield.gym.extraction.values import ABSTRACT, NUMBER, NUMBERS, TRUTH, MattersError, Opaque, real
 from verishield.gym.stack import Patch
-from verishield.overrides import override
 from verishield.resources.memo import Memo
 
 _LONGEST = 100

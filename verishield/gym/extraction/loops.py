@@ -6,7 +6,6 @@ iterator of a `for`, then so many attempts are alike until a test of the count f
 probability q for a retry, m such attempts give their other outcomes (1 − q^m)/(1 − q) times, and what follows q^m.
 """
 
-import ctypes
 import operator
 import sys
 from collections import Counter
@@ -15,12 +14,11 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from math import inf, isinf
 from types import CodeType, FrameType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, override
 
 from verishield.gym.extraction.bytecode import flow_of
 from verishield.gym.extraction.signals import LEARN, InexactError, is_ours, where
 from verishield.gym.extraction.tree import AgainError, Found, Node, Tree, add
-from verishield.overrides import override
 
 MOST_ATTEMPTS = 20_000
 """The limit on a loop's own limit, if it has one."""
@@ -54,7 +52,7 @@ class _Call:
     offset: int = -1
     callee: FrameType | None = None
     rounds: Counter[int] = field(default_factory=Counter)
-    loops: "list[_Loop]" = field(default_factory=list)
+    loops: list[_Loop] = field(default_factory=list)
     passed: list[int] = field(default_factory=list)
     """The offset of each `for` that has asked its iterator, since the first head."""
 
@@ -74,7 +72,7 @@ class _Sight(NamedTuple):
 class _Retry(NamedTuple):
     """The outcome of a run that came back to a head."""
 
-    loop: "_Loop"
+    loop: _Loop
     counted: bool
 
 
@@ -86,12 +84,12 @@ class Attempts:
     def __init__(self, tree: Tree, head: _Head, call: _Call, name: str, value: int) -> None:
         self._tree, self._head, self._call, self._name, self.value = tree, head, call, name, value
 
-    def __add__(self, other: object) -> "Attempts":
+    def __add__(self, other: object) -> Attempts:
         if type(other) is not int:
             self._matters()
         return Attempts(self._tree, self._head, self._call, self._name, self.value + other)  # type: ignore[operator]
 
-    def __sub__(self, other: Any) -> "Attempts":
+    def __sub__(self, other: Any) -> Attempts:
         return self.__add__(-other)
 
     def _test(self, compare: Callable[[Any, Any], Any], other: Any) -> Any:
@@ -345,8 +343,6 @@ class Retries:
     def _assign(self, head: _Head, call: _Call, frame: FrameType, counts: Mapping[str, int]) -> None:
         if counts:
             frame.f_locals.update({name: Attempts(self._tree, head, call, name, n) for name, n in counts.items()})
-            if sys.version_info < (3, 13):
-                ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), ctypes.c_int(0))
 
     def _trace(self, frame: FrameType, call: _Call) -> None:
         """Only a tracer sees a `for` ask its iterator."""

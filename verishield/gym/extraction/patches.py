@@ -15,7 +15,7 @@ from contextlib import ExitStack
 from functools import partial
 from threading import get_ident
 from types import ModuleType
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 from gymnasium import Space
@@ -28,7 +28,6 @@ from verishield.gym.extraction.heap import ABSENT, Kind, kind_of
 from verishield.gym.extraction.signals import LEARN, InexactError
 from verishield.gym.extraction.tree import Tree
 from verishield.gym.extraction.values import ABSTRACT, LOG, MARK, MATHS, Opaque, combine, within
-from verishield.overrides import override
 
 _CLOCKS = [f"{name}{unit}" for name in ("time", "perf_counter", "monotonic", "process_time") for unit in ("", "_ns")]
 

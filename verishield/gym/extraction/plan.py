@@ -34,7 +34,7 @@ class Clock(NamedTuple):
         """Those with which a step can begin."""
         return range(self.first, self.first + self.step * self.count, self.step)
 
-    def telling(self, classes: Any) -> "Clock":
+    def telling(self, classes: Any) -> Clock:
         """With a period that tells apart the values of different classes."""
         short = range(1, self.count // 2 + 1) if classes else ()
         period = lcm(self.period, next((n for n in short if classes[n:] == classes[:-n]), self.count))
@@ -74,7 +74,7 @@ class Plan:
         return {key: sorted(value) if isinstance(value, set) else copy(value) for key, value in vars(self).items()}
 
     @classmethod
-    def from_json(cls, data: dict[str, Any]) -> "Plan":
+    def from_json(cls, data: dict[str, Any]) -> Plan:
         """The inverse of `to_json`. Damaged data raises anything."""
         empty = cls()
         plan = cls(**{each.name: type(getattr(empty, each.name))(data[each.name]) for each in fields(cls)})

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from threading import RLock, get_ident
-from typing import Any
+from typing import Any, override
 
 from verishield.gym.extraction.heap import ABSENT, Kind, Snapshot, kind_of, slots_of
 from verishield.gym.extraction.keys import foreign, is_slot
@@ -18,7 +18,6 @@ from verishield.gym.extraction.signals import InexactError
 from verishield.gym.extraction.tree import Tree
 from verishield.gym.extraction.values import Drawn, Opaque
 from verishield.gym.stack import STATISTICS, layers
-from verishield.overrides import override
 
 _ONE_AT_A_TIME = RLock()
 
@@ -40,7 +39,7 @@ class _Silence(io.StringIO):
 class _Hidden:
     """Stands in a class for an attribute that was taken from its objects, and so learns of each attempt to read it."""
 
-    def __init__(self, box: "Sandbox", kind: type, name: str) -> None:
+    def __init__(self, box: Sandbox, kind: type, name: str) -> None:
         self.box, self.thread, self.name, self.own = box, get_ident(), name, vars(kind).get(name, ABSENT)
 
     def __get__(self, owner: Any, kind: Any = None) -> Any:
@@ -73,7 +72,7 @@ class Sandbox:
         self._undo, self._hidden, self._withheld = ExitStack(), set[tuple[type, str]](), set[str]()
 
     @contextmanager
-    def opened(self) -> Iterator["Sandbox"]:
+    def opened(self) -> Iterator[Sandbox]:
         """Only one is open at a time, since some of what it replaces belongs to the process."""
         with _ONE_AT_A_TIME, self._undo as undo, redirect_stdout(_Silence()), warnings.catch_warnings(action="ignore"):
             undo.callback(logging.disable, logging.root.manager.disable)

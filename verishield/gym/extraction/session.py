@@ -4,7 +4,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from verishield.errors import InputError
 from verishield.gym.extraction.bytecode import flow_of
@@ -27,8 +27,6 @@ from verishield.gym.spaces import Actions
 from verishield.gym.table_world import source_of
 from verishield.model.assembly import UNSAFE
 from verishield.resources.deadline import Deadline
-
-T = TypeVar("T")
 
 
 class Start(NamedTuple):
@@ -70,7 +68,7 @@ class Session:
         if not self.deadline.left:
             raise self.deadline.error(f"{self.source}: exploring{self.suspect()}")
 
-    def run(self, env: Any, live: Start | None, arrive: Arrival, work: Callable[[Attempt], T]) -> T:
+    def run[T](self, env: Any, live: Start | None, arrive: Arrival, work: Callable[[Attempt], T]) -> T:
         """What the work gives. It begins where the environment is, if that is `live`, and otherwise after a reset."""
         self.source = source_of(env.unwrapped)
         try:
@@ -116,7 +114,7 @@ class Session:
                     setattr(plan, name, {label: x for label, x in known.items() if not label.startswith(leads)})
             self.flight = None
 
-    def _refining(self, box: Sandbox, live: Start | None, arrive: Arrival, work: Callable[[Attempt], T]) -> T:
+    def _refining[T](self, box: Sandbox, live: Start | None, arrive: Arrival, work: Callable[[Attempt], T]) -> T:
         plan, scope, origin = self.plan, box.scope, Concrete(box)
         start = live or Start(*sampled_reset(box, Sampler(0)))
         slots = {slot.label: slot for slot in [*scope.slots(), *map(scope.slot, scope.labels(plan.constants))]}

@@ -8,7 +8,7 @@ import pickle
 from collections.abc import Hashable
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, override
 
 import cloudpickle
 
@@ -22,7 +22,6 @@ from verishield.gym.extraction.simulator import Simulator
 from verishield.gym.extraction.states import State
 from verishield.gym.extraction.tree import Found
 from verishield.gym.extraction.values import NUMBER, Count, Opaque
-from verishield.overrides import override
 from verishield.resources.deadline import Deadline
 from verishield.simulation.spreading import spread
 

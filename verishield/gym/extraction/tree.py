@@ -8,10 +8,9 @@ from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import partial
 from math import gcd
-from typing import Any, NoReturn, Protocol
+from typing import Any, NoReturn, Protocol, override
 
 from verishield.gym.extraction.signals import LEARN, InexactError, Interrupt, TooManyError, where
-from verishield.overrides import override
 
 Share = tuple[int, int]
 """A probability, as a numerator and a denominator."""
@@ -41,11 +40,11 @@ class Node:
 
     __slots__ = "bottom", "choice", "count", "found", "top", "weights"
 
-    def __init__(self, tree: "Tree", count: int, weights: Any) -> None:
+    def __init__(self, tree: Tree, count: int, weights: Any) -> None:
         self.choice, self.count, self.weights = 0, count, weights
         self.found, self.top, self.bottom = tree.found, tree.top, tree.bottom
 
-    def advance(self, tree: "Tree") -> bool:
+    def advance(self, tree: Tree) -> bool:
         """Take the next branch, if there is one. Here that is the next value of a draw."""
         self.choice = choice = self.choice + 1
         if choice == self.count:
@@ -68,12 +67,12 @@ class Fork(Node):
 
     __slots__ = "agree", "branches"
 
-    def __init__(self, tree: "Tree", count: int, agree: "partial[Found]") -> None:
+    def __init__(self, tree: Tree, count: int, agree: partial[Found]) -> None:
         super().__init__(tree, count, Fork)
         self.agree, self.branches = agree, [tree.gather()]
 
     @override
-    def advance(self, tree: "Tree") -> bool:
+    def advance(self, tree: Tree) -> bool:
         self.choice += 1
         if self.choice < self.count:
             self.branches.append(tree.gather())
@@ -106,7 +105,7 @@ class AgainError(Exception):
 class Tree:
     """Draws call `pick` and tests call `fork`, from within the function that is given to `outcomes`."""
 
-    def __init__(self, watcher: "Callable[[Tree], Watcher]", tick: Callable[[], None]) -> None:
+    def __init__(self, watcher: Callable[[Tree], Watcher], tick: Callable[[], None]) -> None:
         self.nodes: list[Node] = []
         self.found: Found = {}
         self.at, self.top, self.bottom, self.runs, self.ways = 0, 1, 1, 0, 0
@@ -143,7 +142,7 @@ class Tree:
                 self.watcher.begin()
             try:
                 outcome = run()
-            except (Interrupt, Exception):  # the code may have caught the interrupt, and raised something else
+            except Interrupt, Exception:  # the code may have caught the interrupt, and raised something else
                 if self.verdict is None:
                     raise
             finally:
@@ -192,7 +191,7 @@ class Tree:
             self.top, self.bottom = self.top * weights[0], self.bottom * weights[-1]
         return 0
 
-    def fork(self, count: int, agree: "partial[Found]") -> int:
+    def fork(self, count: int, agree: partial[Found]) -> int:
         """One of `count` branches, which must all come to the same."""
         node: Fork = self.special(Fork, lambda: Fork(self, count, agree))
         return node.choice

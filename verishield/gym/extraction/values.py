@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from fractions import Fraction
 from functools import partial
 from types import FrameType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, override
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from verishield.gym.extraction.bytecode import flow_of
 from verishield.gym.extraction.signals import caller, is_ours
 from verishield.gym.extraction.tree import Found, Tree, add
 from verishield.model.assembly import UNSAFE
-from verishield.overrides import override
 
 NUMBER, NUMBERS, LOG, TRUTH = "number", "numbers", "log", "truth"
 """What an `Opaque` stands for. Nothing can be taken out of a log, since that might be None, or part of the state."""
@@ -190,12 +189,12 @@ class Opaque(Abstract):
         self._likes: dict[str, Opaque] = {}
 
     @staticmethod
-    def of(parts: Sequence[Any], kind: str = NUMBER) -> "Opaque":
+    def of(parts: Sequence[Any], kind: str = NUMBER) -> Opaque:
         """One that is made from these."""
         pays = all(type(part) is Opaque and part.pays for part in parts)
         return Opaque(parts[0].tree, frozenset().union(*(part.sources for part in parts)), kind, pays)
 
-    def like(self, kind: str) -> "Opaque":
+    def like(self, kind: str) -> Opaque:
         """One that is made from this alone."""
         if (known := self._likes.get(kind)) is None:
             known = self._likes[kind] = Opaque.of([self], kind)
@@ -224,7 +223,7 @@ class Opaque(Abstract):
     def __contains__(self, _: object) -> bool:
         return bool(self)
 
-    def __getitem__(self, index: Any) -> "Opaque":
+    def __getitem__(self, index: Any) -> Opaque:
         if type(index) is slice and self.kind is not NUMBER:
             return self.like(LOG if self.kind is LOG else NUMBER)
         return self.matters() if self.kind is LOG or _is_guarded() else self._with([index])
@@ -253,10 +252,10 @@ class Opaque(Abstract):
         pure = function.__name__ in _PURE and "out" not in keywords and self.kind is not LOG
         return self._with([*arguments, *keywords.values()]) if pure else self.matters()
 
-    def _with(self, others: Any) -> "Opaque":
+    def _with(self, others: Any) -> Opaque:
         return Opaque.of([self, *within(others)])
 
-    def _get(self, key: object, default: object = None) -> "Opaque":
+    def _get(self, key: object, default: object = None) -> Opaque:
         return self._with([key, default]) if _is_number(default) else self.matters()
 
     def _edit(self, name: str, *arguments: Any, **_: object) -> Any:
@@ -350,7 +349,7 @@ class Count(Abstract):
             columns = [x.values if type(x) is Count else [x] * len(self.values) for x in operands]
             try:
                 known = Count(self.tree, self.sources, list(map(function, *columns)))
-            except (ArithmeticError, ValueError):  # it may be for a count that this run has ruled out
+            except ArithmeticError, ValueError:  # it may be for a count that this run has ruled out
                 return function(*map(real, operands))
             self._derived[key] = known
         return known

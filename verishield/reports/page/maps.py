@@ -29,7 +29,7 @@ class Axis(NamedTuple):
     cells: int
 
     @classmethod
-    def of(cls, name: str, low: int, high: int) -> "Axis":
+    def of(cls, name: str, low: int, high: int) -> Axis:
         step = -(-(high - low + 1) // MAX_SIDE)
         return cls(name, low, high, step, (high - low) // step + 1)
 

@@ -35,7 +35,7 @@ class Problem:
     targets: tuple[Mask, ...]
 
     @classmethod
-    def of(cls, mdp: MDP, safe: Mask, conditions: Conditions) -> "Problem":
+    def of(cls, mdp: MDP, safe: Mask, conditions: Conditions) -> Problem:
         """`safe` marks the choices of the shield that has no conditions."""
         layout, decision = mdp.layout, np.arange(mdp.choices, dtype=np.int32)
         state = owners(layout.choice_start)
@@ -81,7 +81,7 @@ class Problem:
         """The possible choices whose decision is impossible in another state that may be in W."""
         return self.possible & self.alike(~self.possible & self.states_of(self.possible)[self.owner])
 
-    def narrowed(self, deadline: Deadline) -> "Problem | None":
+    def narrowed(self, deadline: Deadline) -> Problem | None:
         """The same problem after constraint propagation, or None if it has no solution."""
         problem, rounds = self._pruned(), 0
         while True:
@@ -94,7 +94,7 @@ class Problem:
                 return after
             problem = after._pruned()
 
-    def _pruned(self) -> "Problem":
+    def _pruned(self) -> Problem:
         """Keep the reachable part of the winning region, in a game where a state's forced choices count as one."""
         mdp, owner, forced = self.mdp, self.owner, self.forced
         picked = np.flatnonzero(forced | ~self.states_of(forced)[owner]).astype(np.int32)
@@ -107,7 +107,7 @@ class Problem:
         possible = self.possible & ~losing[owner] & ~row_any(mdp.branch_start, losing[mdp.target])
         return replace(self, possible=possible & self.reached(possible)[owner])
 
-    def _propagated(self) -> "Problem":
+    def _propagated(self) -> Problem:
         """What a state that is certainly in W must allow or block, all that look like it must."""
         needed = self.only() | (self.forced & self.possible)
         certain = self.reached(needed, self.certain)

@@ -15,6 +15,7 @@ from verishield.shields.conflict import Condition, ConflictError
 from verishield.synthesis.constrained.branching import branch_and_bound
 from verishield.synthesis.constrained.problem import Problem
 from verishield.synthesis.graph import winning_region
+lazy from verishield.synthesis.constrained.maxsmt import best_shield, some_shield
 
 _Item = tuple[str, int | str]
 """One condition: its kind, and its key in `Conditions` or the number of its observation."""
@@ -50,8 +51,6 @@ class _Search:
         finished, found = branch_and_bound(problem, objective is not None, self.deadline)
         if finished:
             return found
-        from verishield.synthesis.constrained.maxsmt import best_shield, some_shield
-
         found = some_shield(problem, self.deadline, self.limits, maximal=objective == "maximal")
         if objective != "most" or found is None:
             return found

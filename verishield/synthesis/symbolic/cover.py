@@ -98,7 +98,7 @@ class Coverer:
                 bad = counterexample[form]
         return good
 
-    def _counterexample(self, cube: Cube) -> "_Sample | None":
+    def _counterexample(self, cube: Cube) -> _Sample | None:
         """A state of the cube that must not be covered. Those found earlier often spare a query."""
         for sample in reversed(self._counterexamples):
             for form, bound in cube.items():

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import reduce
 from math import prod
 from operator import and_, or_
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from verishield.model.evaluation import ArrayEvaluator, Integers
 from verishield.model.symbolic import ENGINE
 from verishield.model.terms import BOOL, TRUE, State, Term, Values
 from verishield.model.valuations import Variable
-from verishield.overrides import override
 from verishield.resources.deadline import Deadline
 
 MAX_GRID = 1 << 20
@@ -39,7 +38,7 @@ class Table:
         self._bytes = 0
 
     @classmethod
-    def grid(cls, variables: Sequence[Variable]) -> "Table | None":
+    def grid(cls, variables: Sequence[Variable]) -> Table | None:
         """All valuations, if they are few. Each variable has an axis, so a formula over a few of them is cheap."""
         ranges = [range(v.low, v.high + 1) for v in variables]
         if prod(map(len, ranges)) > MAX_GRID:
@@ -89,7 +88,7 @@ def _size(value: Any) -> int:
 class Row(Values):
     """The values in the state that a solver finds next. Formulas are looked up, since the table has them already."""
 
-    def __init__(self, solver: "TableSolver") -> None:
+    def __init__(self, solver: TableSolver) -> None:
         super().__init__(solver.table.first(solver.states))
         self._where, self._bit = solver.table.where, 1 << solver.states.bit_length() - 1
 

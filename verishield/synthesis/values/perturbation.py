@@ -12,6 +12,8 @@ from verishield.resources.deadline import Deadline
 from verishield.synthesis.values.extrapolation import extrapolated_iteration
 from verishield.synthesis.values.subsystem import Subsystem, is_bound, subsystem_of
 from verishield.synthesis.values.system import Bounds, System
+lazy from verishield.synthesis.values.aggregation import aggregated
+lazy from verishield.synthesis.values.policy_iteration import policy_iteration
 
 ROUNDING_GAP = 1e-8
 """A gap this small at the least δ is due to rounding, so policy iteration would do no better."""
@@ -72,9 +74,6 @@ class _Component:
 
     def by_policy_iteration(self) -> None:
         """On `policy_side`, δ penalises each step. On the other it rewards long stays, so states are aggregated."""
-        from verishield.synthesis.values.aggregation import aggregated
-        from verishield.synthesis.values.policy_iteration import policy_iteration
-
         sub, delta, side = self.sub, 2.5 * self.slack, self.policy_side
         if not policy_iteration(sub, side * delta, delta, self._start(side), self.policy, self.deadline):
             return

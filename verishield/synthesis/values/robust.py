@@ -18,6 +18,7 @@ from verishield.synthesis.values.components import OUTSIDE, components, end_comp
 from verishield.synthesis.values.extrapolation import extrapolated_iteration
 from verishield.synthesis.values.subsystem import Subsystem, bellman_update
 from verishield.synthesis.values.system import Bounds, System
+lazy from verishield.synthesis.values.policy_iteration import policy_iteration
 
 MAX_STRATEGIES = 100
 MAX_REPAIRS = 5000
@@ -150,7 +151,6 @@ def tighten(
             break
         if bounds.within(gap, states):
             return
-    from verishield.synthesis.values.policy_iteration import policy_iteration
 
     def by_policy_iteration(sub: Subsystem, delta: float, x: Floats, policy: Ints, deadline: Deadline) -> bool:
         return policy_iteration(sub, delta, abs(delta), x, policy, deadline)

@@ -21,6 +21,7 @@ from verishield.synthesis.values import perturbation, robust
 from verishield.synthesis.values.components import components
 from verishield.synthesis.values.interval_iteration import COMPONENT, CYCLIC, STALLED, SWEEPS, Iteration, allowed_gap
 from verishield.synthesis.values.system import Bounds, System
+lazy from verishield.synthesis.values.exact import ExactSolver
 
 MAX_UPDATES = 30_000
 """After this many Bellman updates in one component, interval iteration gives way to a method with more set-up."""
@@ -84,8 +85,6 @@ def _finish(system: System, states: Ints, bounds: Bounds, state: Iteration, effo
 
 def _finish_exactly(system: System, states: Ints, bounds: Bounds, maximise: bool, deadline: Deadline) -> None:
     """Solve a component in rationals twice: from its successors' lower bounds, and from their upper bounds."""
-    from verishield.synthesis.values.exact import ExactSolver
-
     chosen = dict(zip(states.tolist(), bounds.choice[states].tolist(), strict=True))
     solver = ExactSolver(system, maximise, deadline)
     first, second = (bounds.upper, bounds.lower) if maximise else (bounds.lower, bounds.upper)
@@ -98,8 +97,6 @@ def _finish_exactly(system: System, states: Ints, bounds: Bounds, maximise: bool
 
 def solve_exactly(system: System, unknown: Mask, bounds: Bounds, deadline: Deadline) -> None:
     """The exact minimum, by policy iteration from the bounds' policy. The other states' values must be exact."""
-    from verishield.synthesis.values.exact import ExactSolver
-
     parts, solver = components(system.graph, unknown), ExactSolver(system, False, deadline)
 
     def value(state: int) -> Fraction | float:

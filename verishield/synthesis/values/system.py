@@ -29,7 +29,7 @@ class System:
     """Intervals or modes. Nature, the adversary who resolves them, maximises the value."""
 
     @classmethod
-    def of(cls, mdp: MDP) -> "System":
+    def of(cls, mdp: MDP) -> System:
         """The system of a model."""
         return cls(mdp.layout.choice_start, mdp.branch_start, mdp.target, mdp.weight, mdp.weights, mdp.uncertainty)
 
@@ -49,11 +49,11 @@ class System:
         return BranchWeights.of(self.weight, self.weights, self.uncertainty)
 
     @property
-    def nominal(self) -> "System":
+    def nominal(self) -> System:
         """The same system without uncertainty: the weights are its probabilities."""
         return replace(self, uncertainty=None)
 
-    def with_dirac_choices(self, targets: Ints) -> "System":
+    def with_dirac_choices(self, targets: Ints) -> System:
         """With one more choice for each target, which goes there with probability 1. They belong to no state yet."""
         ends = self.branch_start[-1] + np.arange(1, len(targets) + 1)
         return replace(
@@ -68,14 +68,14 @@ class System:
             and self.uncertainty.taken(np.minimum(np.arange(len(self.target) + len(targets)), len(self.target))),
         )
 
-    def regrouped(self, choices: Ints, to: Ints, states: int) -> "System":
+    def regrouped(self, choices: Ints, to: Ints, states: int) -> System:
         """The system in which the state `to[i]` has the choice `choices[i]`. `to` is sorted."""
         branches, branch_start = positions(self.branch_start, choices)
         choice_start = starts(np.bincount(to, minlength=states))
         given = self.uncertainty and self.uncertainty.taken(branches)
         return System(choice_start, branch_start, self.target[branches], self.weight[branches], self.weights, given)
 
-    def following(self, weight: Ints, weights: Rationals, support: Mask) -> "System":
+    def following(self, weight: Ints, weights: Rationals, support: Mask) -> System:
         """The Markov chain that a randomised policy induces. Each choice gets a state, so no weights are multiplied."""
         chosen = np.flatnonzero(support)
         picks = starts(np.bincount(owners(self.choice_start)[chosen], minlength=self.states))

@@ -8,10 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import NoReturn, override
 
 from verishield.errors import VerishieldError
-from verishield.overrides import override
 from verishield.theory.kernel import smtlib, solvers
 from verishield.theory.kernel.solvers import Obligation
 from verishield.theory.kernel.terms import (

@@ -3,12 +3,11 @@
 import operator
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Literal
+from typing import Literal, override
 
 import sympy
 import z3
 
-from verishield.overrides import override
 from verishield.theory.kernel.terms import Term, lift
 
 Status = Literal["proved", "refuted", "assumed", "unknown"]

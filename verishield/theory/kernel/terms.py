@@ -11,10 +11,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from fractions import Fraction
-from typing import NoReturn, TypeAlias
+from typing import NoReturn, override
 
 from verishield.errors import VerishieldError
-from verishield.overrides import override
 from verishield.theory.kernel.notation import plain
 
 
@@ -129,7 +128,7 @@ class Term:
         return make("not", self)
 
 
-Like: TypeAlias = Term | int | Fraction
+type Like = Term | int | Fraction
 
 
 def _signature(term: Term) -> tuple[tuple[Sort, ...], Sort]:
@@ -241,7 +240,7 @@ def _shift(term: Term, by: int) -> Term:
     return _rewrite(term, change, lambda part: bool(part.loose))
 
 
-Meaning: TypeAlias = tuple[Sequence[Term], Term]
+type Meaning = tuple[Sequence[Term], Term]
 """A function as its parameters and its body."""
 
 

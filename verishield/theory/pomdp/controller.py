@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from fractions import Fraction
 from math import comb, inf
+from typing import override
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,6 @@ from numpy.typing import NDArray
 from verishield import formulas
 from verishield.errors import InputError, UndecidedError
 from verishield.io.numerals import float_above, text_above, text_below
-from verishield.overrides import override
 from verishield.theory.arguments import between, whole
 from verishield.theory.pomdp.beliefs import FINEST, LIMIT, belief_graph, plan, rounding_distance, true_return
 from verishield.theory.pomdp.model import PONMDP, Indices, Policy

@@ -2,13 +2,13 @@
 
 import re
 from dataclasses import dataclass
+from typing import override
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from verishield.errors import InputError
 from verishield.io.tables import Table, cell_number, read_table, write_table
-from verishield.overrides import override
 from verishield.resources.files import StrPath
 from verishield.theory.arguments import whole
 

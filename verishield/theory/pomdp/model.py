@@ -4,12 +4,12 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import override
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from verishield.errors import InputError
-from verishield.overrides import override
 from verishield.resources import progress
 from verishield.theory.arguments import whole
 from verishield.theory.pomdp.episodes import MAX_STEPS, Episodes

@@ -3,15 +3,16 @@
 from dataclasses import asdict, dataclass
 from itertools import pairwise
 from math import ceil
+from typing import override
 
 import numpy as np
 
 from verishield.errors import UndecidedError
-from verishield.overrides import override
 from verishield.theory.arguments import between, whole
 from verishield.theory.pomdp.episodes import Episodes
 from verishield.theory.structure.pairs import Pairs, count_pairs
 from verishield.theory.structure.rank import pairs_needed, table_rank
+lazy from verishield.theory.structure.changes import find_changes
 
 LEVEL = 0.01
 RESOLUTION = 0.15
@@ -110,8 +111,6 @@ def detect_structure(
     shortest = max(_SHORTEST, ceil(_PER_CELL * pairs.counts.any(axis=0).sum() / per_step))
     if pairs.horizon < 2 * shortest:
         raise NotEnoughDataError(f"with {len(log):,} episodes a segment must last {shortest} steps, so two do not fit")
-
-    from verishield.theory.structure.changes import find_changes
 
     points, dismissed = find_changes(pairs, shortest, level, settle, rng)
     edges, each = [0, *points, pairs.horizon], level / (len(points) + 1)

@@ -53,7 +53,7 @@ def _strength(pairs: Pairs, start: int, point: int, end: int, policy_changes: Se
     return float(strength / _dispersion(pairs, steps, sharp, law, information))
 
 
-def _ratio(top: Floats, bottom: Floats) -> Floats:
+def _ratio(top: Floats | np.float64, bottom: Floats | np.float64) -> Floats:
     return np.divide(top, bottom, out=np.zeros(np.broadcast_shapes(top.shape, bottom.shape)), where=bottom > 1e-9)
 
 

@@ -42,11 +42,11 @@ class Pairs:
         return table
 
     @cached_property
-    def pooled(self) -> "Pairs":
+    def pooled(self) -> Pairs:
         """The same log with all contexts as one."""
         return replace(self, contexts=np.minimum(self.contexts, 0), counts=self.counts.sum(axis=1, keepdims=True))
 
-    def part(self, start: int, end: int, stride: int) -> "Pairs":
+    def part(self, start: int, end: int, stride: int) -> Pairs:
         """These steps of every `stride`-th episode, as a log of their own."""
         arrays = self.observations, self.actions, self.contexts
         observations, actions, contexts = (array[start:end, ::stride].copy() for array in arrays)
