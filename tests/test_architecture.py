@@ -7,6 +7,7 @@ import runpy
 import subprocess
 import sys
 import typing
+from annotationlib import Format, get_annotations
 from functools import cached_property
 from graphlib import TopologicalSorter
 
@@ -53,7 +54,7 @@ def public_functions():
 
 def test_no_public_call_returns_any():
     def loose(function):
-        returned = function.__annotations__.get("return", typing.Any)
+        returned = get_annotations(function, format=Format.STRING).get("return", "Any")
         return "Any" in re.sub(r"\[.*\]", "", str(returned))
 
     found = {f.__qualname__ for f in public_functions() if any(map(loose, typing.get_overloads(f) or [f]))}

@@ -19,6 +19,7 @@ from verishield.errors import MismatchError as MismatchError
 from verishield.errors import UndecidedError as UndecidedError
 from verishield.errors import VerishieldError as VerishieldError
 from verishield.formats.arrays import from_arrays as from_arrays
+from verishield.formats.dynamics.reader import from_dynamics as from_dynamics
 from verishield.formats.function import from_function as from_function
 from verishield.formats.observations import with_observations as with_observations
 from verishield.formats.rules.compiler import with_spec as with_spec
@@ -31,6 +32,7 @@ from verishield.gym.hidden import POMDPEnv as POMDPEnv
 from verishield.gym.sb3 import ShieldLogger as ShieldLogger
 from verishield.gym.sb3 import StoreExecutedActions as StoreExecutedActions
 from verishield.gym.sb3 import VecShield as VecShield
+from verishield.gym.system_env import SystemEnv as SystemEnv
 from verishield.gym.tabular import from_gymnasium as from_gymnasium
 from verishield.gym.vector import ModelVectorEnv as ModelVectorEnv
 from verishield.gym.vector_wrapper import VectorShieldWrapper as VectorShieldWrapper
@@ -40,6 +42,7 @@ from verishield.model.intervals import give_or_take as give_or_take
 from verishield.model.mdp import MDP as MDP
 from verishield.model.modes import from_modes as from_modes
 from verishield.model.pomdp import POMDP as POMDP
+from verishield.model.system import System as System
 from verishield.proofs.paper import prove as prove
 from verishield.resources.limits import Limits as Limits
 from verishield.runtime.controller import Controller as Controller
@@ -49,6 +52,7 @@ from verishield.shields.belief import BeliefShield as BeliefShield
 from verishield.shields.budget import BudgetShield as BudgetShield
 from verishield.shields.conflict import ConflictError as ConflictError
 from verishield.shields.constrained import ConstrainedShield as ConstrainedShield
+from verishield.shields.continuous import ContinuousShield as ContinuousShield
 from verishield.shields.guarantee import Guarantee as Guarantee
 from verishield.shields.reach_avoid import ReachAvoidShield as ReachAvoidShield
 from verishield.shields.risk import RiskBounds as RiskBounds

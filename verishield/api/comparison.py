@@ -11,6 +11,7 @@ from verishield.errors import InputError
 from verishield.kinds.sure import sure_shield
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
+from verishield.model.system import System
 from verishield.resources.deadline import Deadline
 from verishield.resources.files import StrPath
 from verishield.resources.limits import Limits, check_count, check_horizon
@@ -21,7 +22,7 @@ from verishield.shields.storage import shield_on
 from verishield.simulation.budgets import BudgetComparison, compare_budget
 from verishield.simulation.comparison import Comparison, Mixing, compare_mixtures
 from verishield.simulation.spreading import executor_for
-lazy from verishield.api.evaluation import evaluate
+lazy from verishield.api.evaluation import evaluate, evaluate_system
 lazy from verishield.shields.reach_avoid import ReachAvoidShield
 lazy from verishield.shields.sure import SureShield
 lazy from verishield.shields.symbolic import SymbolicShield
@@ -45,6 +46,8 @@ class _Options(TypedDict, total=False):
 
 
 @overload
+def compare(mdp: System, shield: Certified | StrPath | None = None, **options: Unpack[_Options]) -> Evaluation: ...
+@overload
 def compare(mdp: MDP, shield: BudgetShield, **options: Unpack[_Options]) -> BudgetComparison: ...
 @overload
 def compare(
@@ -59,7 +62,7 @@ def compare(
     mdp: Env[Any, Any], shield: Certified | StrPath | None = None, **options: Unpack[_Options]
 ) -> Evaluation: ...
 def compare(
-    mdp: MDP | Env[Any, Any],
+    mdp: MDP | System | Env[Any, Any],
     shield: Certified | StrPath | None = None,
     *,
     policy: Any = "uniform",
@@ -83,12 +86,17 @@ def compare(
     which the mode changes to the new mode, or "random". By default the modes take equal turns.
 
     In the place of the model, a Gymnasium environment gives an `Evaluation` of a trained agent in it, over 1,000
-    episodes by default. `executor` is a `concurrent.futures` executor, a Dask client or a scheduler's address.
+    episodes by default. So does a `System`, for each β, over 300.
+    `executor` is a `concurrent.futures` executor, a Dask client or a scheduler's address.
     """
     if isinstance(mdp, POMDP):
         raise mdp.refusal("Theorem 1's comparison")
     check_horizon(horizon)
-    episodes = (100_000 if isinstance(mdp, MDP) else 1000) if episodes is None else episodes
+    episodes = (
+        (100_000 if isinstance(mdp, MDP) else 300 if isinstance(mdp, System) else 1000)
+        if episodes is None
+        else episodes
+    )
     check_count("the number of episodes", episodes, 1)
     check_count("the seed", seed, 0)
     limits, values = limits or Limits(), None if betas is None else list(betas)
@@ -100,7 +108,9 @@ def compare(
                 mdp, shield, policy, gamma, values, horizon, int(episodes), int(seed), over, switch, limits, pool
             )
         if gamma is not None or over is not None or switch is not None:
-            raise InputError("gamma, over and switch are for a model, not an environment")
+            raise InputError("gamma, over and switch are for a finite model, not an environment or a continuous system")
+        if isinstance(mdp, System):
+            return evaluate_system(mdp, shield, policy, values or BETAS, horizon, int(episodes), int(seed), pool)
         return evaluate(mdp, shield, policy, values, horizon, int(episodes), int(seed), pool)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import astuple, dataclass, field, replace
 from fractions import Fraction
+from functools import partial
 from operator import add
 from typing import Any
 
@@ -16,13 +17,17 @@ from verishield.gym.agents import Act, acting
 from verishield.gym.enforcer import Enforcer, Tally
 from verishield.gym.options import Rules
 from verishield.gym.stack import time_limit
+from verishield.gym.system_env import SystemEnv
 from verishield.gym.wrapper import ShieldWrapper
 from verishield.io.numerals import float_below
+from verishield.kinds.dispatch import synthesise
 from verishield.model.arrays import Ints
 from verishield.model.rationals import probability
+from verishield.model.system import System
 from verishield.resources import progress
 from verishield.resources.limits import Limits
 from verishield.shields.base import Shield
+from verishield.shields.storage import shield_on
 from verishield.shields.sure import SureShield
 from verishield.simulation.comparison import ERROR, Mixing, policy_name
 from verishield.simulation.episodes import clopper_pearson
@@ -107,6 +112,7 @@ class _Run:
     def _step(self, decision: Any) -> Any:
         if (
             type(decision) is int
+            or isinstance(self.env.action_space, gymnasium.spaces.Box)
             or (
                 np.shape(decision) == self.env.action_space.shape
                 and np.issubdtype(np.asarray(decision).dtype, np.integer)
@@ -160,6 +166,23 @@ def evaluate(
     source = spec.id if spec else type(env.unwrapped).__name__
     unsafe = str(first.origin.specification.unsafe)
     return Evaluation(source, policy_name(agent), steps, episodes, seed, rows, curves, unsafe, tuple(assumptions))
+
+
+def evaluate_system(
+    system: System, shield: Any, agent: Any, betas: Sequence[object], horizon: int | None, *run: Any
+) -> Evaluation:
+    """In the system's own environment. Over the region α is 1, and σ is taken as 0, since the noise has no law."""
+    claim = synthesise(system) if shield is None else shield_on(system, shield)
+    if system.initial is not None and not claim.initial_winning:
+        raise InputError(f"Theorem 1 does not apply. {claim.losing_words()[0]}")
+    env = SystemEnv(system, starts=None if system.initial else partial(_is_covered, claim))
+    theorem = "Over the shield's region alpha = 1, and sigma is taken as 0, so Theorem 1 guarantees beta^T."
+    found = evaluate(env, claim, agent, betas, horizon, *run)
+    return replace(found, source=system.specification.source, notes=(theorem, "Noise and starts are drawn uniformly."))
+
+
+def _is_covered(shield: Any, state: Any) -> bool:
+    return bool(shield.allowed(state, plan=()))
 
 
 def _totals(run: _Run, executor: Executor | None) -> tuple[Ints, _Block]:

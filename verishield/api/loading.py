@@ -15,6 +15,7 @@ from verishield.formats.selection import States
 from verishield.model.confidence import with_labelled_confidence
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
+from verishield.model.system import System
 from verishield.resources.deadline import TIME_LIMIT
 from verishield.resources.files import StrPath
 from verishield.resources.limits import Limits
@@ -26,10 +27,11 @@ lazy from verishield.formats.table import read_model_table
 lazy from verishield.gym.tabular import make_environment, model_of
 lazy from verishield.model.intervals import give_or_take
 lazy from verishield.model.modes import from_modes
+lazy from verishield.shields.storage import held_system
 
 GYM = "gym:"
 CASSANDRA = ".pomdp"
-_UNREAD = ".jani", ".lab", ".npy", ".shield", ".sta", ".xls", ".xlsx"
+_UNREAD = ".jani", ".lab", ".npy", ".sta", ".xls", ".xlsx"
 
 
 class _Options(TypedDict, total=False):
@@ -50,7 +52,7 @@ class _Options(TypedDict, total=False):
 @overload
 def load(model: StrPath, constants: Mapping[str, Any] | None = None, **options: Unpack[_Options]) -> MDP: ...
 @overload
-def load[Model: (MDP, POMDP)](
+def load[Model: (MDP, POMDP, System)](
     model: StrPath, constants: Mapping[str, Any] | None = None, *, kind: type[Model], **options: Unpack[_Options]
 ) -> Model: ...
 def load(
@@ -70,7 +72,7 @@ def load(
     lazy: bool = False,
     time_limit: float = TIME_LIMIT,
     kind: type | None = None,
-) -> MDP | POMDP:
+) -> MDP | POMDP | System:
     """Read `gym:ID`, a table (.csv, .tsv, .parquet), .drn, .umb, .tra, .json, .npz, or PRISM (any other name).
 
     `constants` are PRISM's, or the keywords of `gymnasium.make`. `unsafe` and `goal` are PRISM expressions, or names
@@ -80,6 +82,7 @@ def load(
     Each of `modes` is another file, or other constants, to which the model may switch at any step. With `epsilon`,
     each probability may be off by that much.
     A .pomdp file, or PRISM's `pomdp`, gives a `POMDP`. Say `kind=POMDP` to have that type, and to refuse any other.
+    Gymnasium's classic control tasks, and a continuous shield's file, give a `System`; `kind=System` says so.
     A PRISM model that seems vast is listed only by a call that needs its states, and with `lazy` so is a small one.
     An environment with no table that can be trusted is explored as by `from_env`, within `time_limit` seconds.
     """
@@ -102,7 +105,7 @@ def load(
         else:
             found = _read(name, constants, asked, lazy and spec is None)
         if spec is not None:
-            found = with_spec(found, spec, limits=limits)
+            found = with_spec(found.listed() if isinstance(found, System) else found, spec, limits=limits)
     if kind is not None and not isinstance(found, kind):
         raise InputError(f"{name}: this is no {kind.__name__}")
     if found.fully_observed.is_listed:
@@ -120,6 +123,12 @@ def _read(model: StrPath, constants: Mapping[str, Any], asked: Asked, lazy: bool
     if suffix in _UNREAD:
         known = ", ".join([*TABLES, *READ, CASSANDRA])
         raise InputError(f"{name}: a {suffix} file is not supported as a model; PRISM, {known} and gym:ID are")
+    if suffix == ".shield":
+        if constants or any(getattr(asked, role) for role in ("unsafe", "goal", "terminal", "initial")):
+            raise InputError(
+                f"{name}: the system in a shield's file cannot be changed; make it again with from_dynamics"
+            )
+        return held_system(name)
     if suffix in READ:
         return with_labelled_confidence(read_file(name, constants, asked))
     if suffix == CASSANDRA:
@@ -147,5 +156,6 @@ def _uncertain(
         if label in sources:
             raise InputError(f"the mode {label} is given twice; the model itself is the first mode")
         sources[label] = (mode, constants) if is_file else (name, {**constants, **mode})
-    mdp = from_modes({label: read(*source) for label, source in sources.items()})
+    models = {label: read(*source) for label, source in sources.items()}
+    mdp = from_modes({label: each.listed() if isinstance(each, System) else each for label, each in models.items()})
     return mdp if epsilon is None else give_or_take(mdp, epsilon)

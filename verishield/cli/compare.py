@@ -21,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--gamma", metavar="FILE", help="the shield's own policy, as a table (default: uniform on allowed actions)")
     add("--beta", metavar="0,0.5,1", help=f"how often the shield acts (default: {','.join(map(str, BETAS))})")
     add("--horizon", type=count, metavar="T", help="steps in an episode (default: the shield's, or 100)")
-    add("--episodes", type=count, default=100_000, metavar="N", help="episodes for each beta (default: 100,000)")
+    add("--episodes", type=count, metavar="N", help="for each beta (default: 100,000, or 300 of a continuous system)")
     add("--seed", type=int, default=0, metavar="S", help="default: 0")
     add("--over", choices=["declared", "winning"], help="the set for alpha and sigma (default: winning, if it can be)")
     add("--switch", metavar="STEP:MODE,...", help="when modes change, or random (default: they take equal turns)")
@@ -45,7 +45,7 @@ def run(options: argparse.Namespace) -> Outcome:
     check_plot(options.plot, options.model, options.shield, options.policy, options.gamma)
     if options.target:
         probability("the target", options.target)
-    mdp = load_model(options)
+    mdp = load_model(options, lazy=True)
     settings = {key: getattr(options, key) for key in ("policy", "gamma", "horizon", "episodes", "seed", "over")}
     betas = None if options.beta is None else options.beta.split(",")
     result = compare(
@@ -68,7 +68,9 @@ def run(options: argparse.Namespace) -> Outcome:
     text.append("Bounds hold for every base policy; what is computed or simulated is for this one.")
     if options.target:
         if not isinstance(result, Comparison):
-            raise InputError("--target is for Theorem 1's mixture; a budget shield has its guarantee in --risk")
+            raise InputError(
+                "--target is for Theorem 1's mixture on a finite model; a budget shield has its guarantee in --risk"
+            )
         data["least_beta"] = least = result.least_beta(options.target)
         text.append(f"Least beta that guarantees {options.target}:")
         text += [

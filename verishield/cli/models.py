@@ -13,6 +13,7 @@ from verishield.resources.limits import Limits
 lazy from verishield.api.loading import load
 lazy from verishield.formats.cautions import quietly
 lazy from verishield.model.mdp import MDP
+lazy from verishield.model.system import System
 lazy from verishield.plots.figures import image_format
 lazy from verishield.shields.base import Certified
 
@@ -172,8 +173,10 @@ def robustness(mdp: MDP, lead: str = "That holds for") -> list[str]:
     return [f"{mdp.scope(lead)}."] if mdp.uncertainty else []
 
 
-def describe(mdp: MDP) -> str:
+def describe(mdp: MDP | System) -> str:
     """One line on a model."""
+    if isinstance(mdp, System):
+        return str(mdp)
     if not mdp.fully_observed.is_listed:
         return f"{mdp.specification.source}: its states are not listed"
     asked, counts = mdp.specification, ", ".join(f"{number:,} {what}" for what, number in mdp.counts().items())

@@ -76,6 +76,8 @@ def _recipe(options: argparse.Namespace, changed: dict[str, Any]) -> Recipe:
 def _words(flag: str, value: Any) -> list[str]:
     if value is True:
         return [flag]
+    if flag == "--cells" and isinstance(value, list):
+        return [flag, ",".join(map(str, value))]
     if flag == "--why" and len(value) > 1:
         return [flag, *value]
     texts = map(str, value if isinstance(value, list) else [value])

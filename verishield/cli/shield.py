@@ -1,6 +1,7 @@
 """`verishield shield`."""
 
 import argparse
+import re
 from typing import Any
 
 from verishield.cli.conditions import add_condition_arguments, conditions_of, conflict_outcome
@@ -20,6 +21,7 @@ from verishield.kinds.dispatch import synthesise
 from verishield.kinds.sure import ENGINES
 from verishield.model.names import plain
 from verishield.model.rationals import probability
+from verishield.model.system import System
 from verishield.shields.base import Shield
 from verishield.shields.conflict import ConflictError
 from verishield.shields.paths import FAILS, Path
@@ -35,7 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_synthesis_arguments(parser)
     add = parser.add_argument
     add("-o", "--output", metavar="FILE", help="write x.shield, a table x.csv, or formulas as x.prism, x.smt2 or x.py")
-    add("--plot", metavar="FILE", help="plot the best probability of the goal against risk")
+    add("--plot", metavar="FILE", help="plot the best probability of the goal against risk, or a continuous region")
 
 
 def add_synthesis_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,6 +46,7 @@ def add_synthesis_arguments(parser: argparse.ArgumentParser) -> None:
     add_condition_arguments(parser, solving=True)
     add = parser.add_argument
     add("--engine", choices=ENGINES, default="auto", help="auto picks graph, or symbolic for a model too large to list")
+    add("--cells", type=_cells, metavar="400,400", help="of each variable of a continuous system (default: search)")
     add("--why", nargs="+", metavar=("STATE", "ACTION"), help="show why actions are blocked in a state")
     add("--no-check", action="store_true", help="skip the independent checker")
     add = parser.add_argument_group("other kinds of shield").add_argument
@@ -53,9 +56,14 @@ def add_synthesis_arguments(parser: argparse.ArgumentParser) -> None:
     add("--reach-avoid", action="store_true", help="also keep the goal reachable with probability 1")
 
 
+def _cells(text: str) -> int | list[int]:
+    counts = list(map(count, re.split(r"\s*[,x]\s*", text.strip())))
+    return counts[0] if len(counts) == 1 else counts
+
+
 def synthesis_of(options: argparse.Namespace) -> dict[str, Any]:
     """Which shield is asked for, as keywords of `synthesise`."""
-    keys = "engine", "risk", "lottery", "horizon", "reach_avoid", "objective"
+    keys = "engine", "cells", "risk", "lottery", "horizon", "reach_avoid", "objective"
     return {key: getattr(options, key) for key in keys} | conditions_of(options)
 
 
@@ -63,7 +71,7 @@ def run(options: argparse.Namespace) -> Outcome:
     """Exit status 1 says that some initial state has no shield."""
     _check_options(options)
     mdp = load_model(options, lazy=True)
-    if options.plot:
+    if options.plot and not isinstance(mdp, System):
         (mdp if mdp.specification.goal is None else mdp.listed()).require_goal()
     effort = {"time_limit": options.time_limit, "limits": limits_of(options)}
     try:
@@ -77,7 +85,9 @@ def run(options: argparse.Namespace) -> Outcome:
     text = [describe(mdp), *_describe(shield, options, data)]
     if options.output:
         shield.save(options.output)
-    if options.plot:
+    if options.plot and isinstance(mdp, System):
+        shield.plot(options.plot)
+    elif options.plot:
         goal_curve(mdp, options.horizon, **effort).plot(options.plot, shield if "risk" in data else None)
     text += [f"Wrote {path}." for path in (options.output, options.plot) if path]
     return Outcome(data, text, int(not shield.guarantee.every_start), mdp.warnings)

@@ -22,6 +22,7 @@ def run(options: argparse.Namespace) -> Outcome:
     """Exit status 1 says that the shield does not hold."""
     check_output(options.smtlib, options.model, options.shield)
     mdp = load_model(options, lazy=True)
+    options.shield = options.shield or (options.model if options.model.lower().endswith(".shield") else None)
     verdict = verify(
         mdp,
         options.shield,

@@ -5,6 +5,7 @@ from inspect import Parameter
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box
 
 from verishield.errors import InputError
 from verishield.gym.spaces import Actions
@@ -17,6 +18,8 @@ def acting(agent: Any, actions: Any, seed: int) -> Act:
     """`agent` is "uniform", has Stable-Baselines3's `predict`, or is a function of the observation, or of both."""
     if isinstance(agent, str) and agent == "uniform":
         random = np.random.default_rng(seed)
+        if isinstance(actions, Box):
+            return lambda *_: random.uniform(actions.low, actions.high).astype(actions.dtype)
         every = Actions.of(actions)
         return lambda *_: every.given(int(random.random() * len(every.names)))
     if hasattr(agent, "predict"):

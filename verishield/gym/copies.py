@@ -11,7 +11,7 @@ from gymnasium.vector.utils import iterate
 
 from verishield.errors import InputError
 from verishield.gym.foresight import Observer
-from verishield.gym.gate import Report, world_of
+from verishield.gym.gate import Plants, Report, world_of
 from verishield.gym.stack import Checkpoint, StoppedError, layers
 from verishield.gym.vector import reset_mask
 from verishield.gym.worlds import Assigned, World
@@ -29,8 +29,9 @@ class Copies(Checkpoint):
     This class is for a vector environment whose copies are not objects of their own, and so have one world.
     """
 
-    def __init__(self, env: Any, core: Any, lenient: bool, world: World) -> None:
+    def __init__(self, env: Any, core: Any, lenient: bool, world: World, plants: Plants = None) -> None:
         super().__init__(env, core, lenient)
+        self._plants = plants
         self.count = int(core.num_envs)
         self.mode = AutoresetMode(core.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         self.worlds, self.own_steps = [world] * self.count, [world.stepper is not type(core)] * self.count
@@ -84,7 +85,7 @@ class Copies(Checkpoint):
         elif self._passed:
             self._stop("takes more than one step for each action")
         elif not np.array_equal(
-            given := np.ravel(actions if isinstance(actions, np.ndarray) else listed(actions)), self._approved
+            given := np.ravel(actions if isinstance(actions, np.ndarray) else listed(actions)), self._approved.ravel()
         ):
             self._stop(f"changes the actions {self._approved.tolist()!s:.40} to {given.tolist()!s:.40}")
         self._passed, self._inside = True, True
@@ -104,7 +105,7 @@ class Copies(Checkpoint):
         mask = reset_mask(arguments.get("options"), self.count)
         result = reset(**arguments)
         if not self.worlds[0].describes(self.core):
-            self.worlds = [world_of(self.core)] * self.count
+            self.worlds = [world_of(self.core, plants=self._plants)] * self.count
         self.over, self.idle, self.begun, self._ages[mask] = self.over & ~mask, np.ones(self.count, bool), mask, 0
         self._given = result[0], None, None, result[1]
         return result

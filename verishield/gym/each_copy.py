@@ -13,6 +13,7 @@ from verishield.gym.copies import Copies, flags, listed
 from verishield.gym.enforcer import Enforcer
 from verishield.gym.options import Rules
 from verishield.gym.shield_source import ShieldSource
+from verishield.gym.system_enforcer import enforcer_for
 from verishield.gym.vector import with_masks
 from verishield.model.arrays import Mask
 
@@ -46,7 +47,7 @@ class EachCopy:
         with self.halting():
             for i, world in enumerate(self._worlds):
                 self._copy = i
-                self.enforcers.append(Enforcer(source.tie(world), rules))
+                self.enforcers.append(enforcer_for(source.tie(world), rules))
                 self.enforcers[i].require_fit(copies.faults[i], partial(self._foresee, i))
 
     @property
@@ -143,7 +144,10 @@ class EachCopy:
         info = with_masks({"action_mask": self.masks.view(np.int8)}, np.ones(count, bool))
         for key, kind in (OF_STATES | always).items():
             if (copies := [i for i, said in told.items() if key in said]) or key in always:
-                info[key], info[f"_{key}"], where = np.zeros(count, kind), np.zeros(count, bool), np.array(copies, int)
-                info[key][where], info[f"_{key}"][where] = [told[i][key] for i in copies], True
+                values, where = [told[i][key] for i in copies], np.array(copies, int)
+                of_box = bool(values) and type(values[0]) is tuple
+                info[key] = np.zeros((count, len(values[0]))) if of_box else np.zeros(count, kind)
+                info[f"_{key}"] = np.zeros(count, bool)
+                info[key][where], info[f"_{key}"][where] = values, True
         trackers = [enforcer.tracker for enforcer in self.enforcers] if self.enforcers[0].rules.extras else []
         return Said(info, [each.budget or 0.0 for each in trackers], np.array([each.memory for each in trackers]))

@@ -1,6 +1,6 @@
 """Enforcement for one copy of an environment: which action is taken, and what is said about the step."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from numbers import Real
@@ -12,7 +12,7 @@ import numpy as np
 from verishield.errors import InputError, MismatchError
 from verishield.gym.conformance import stays
 from verishield.gym.foresight import Foresee
-from verishield.gym.gate import Report
+from verishield.gym.gate import Report, Transition
 from verishield.gym.options import Rules, read_shares
 from verishield.gym.routine import Spot
 from verishield.gym.tie import Tie
@@ -53,6 +53,9 @@ class Tally:
 class Enforcer:
     """Call `begin`, and then for each step `choose` or `sample`, and `record`."""
 
+    replays = True
+    """Whether its states recur, so that a step can be replayed."""
+
     def __init__(self, tie: Tie, rules: Rules) -> None:
         self.tie, self.tracker, self.rules = tie, copy(tie.tracker), rules
         self.mixes = rules.beta is not None or not rules.enforce
@@ -71,6 +74,8 @@ class Enforcer:
         self.left_model = self._wary = self._over = self._masked = False
         self.spot: Spot | None = None
         """Where the episode is in the tie's routine, if a wrapper may replay the next step from that."""
+        self.glide: Callable[[Any], Transition | None] | None = None
+        """For a continuous system: what takes a routine step, or gives None for any other."""
         self.interference: str | None = None
         """What a wrapper was once let do between the shield and the environment. It may do so again."""
         self.tally: Tally | None = None
@@ -83,7 +88,7 @@ class Enforcer:
 
     @override
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"spot": None}
+        return vars(self) | {"spot": None, "glide": None}
 
     def seed(self, seed: int) -> None:
         """Restart the shield's own random numbers."""
@@ -91,7 +96,7 @@ class Enforcer:
 
     def halt(self) -> None:
         """Take no step until the next reset."""
-        self.last_step, self.spot = self.step, None
+        self.last_step, self.spot, self.glide = self.step, None, None
 
     def is_routine(self, ended: bool = False) -> bool:
         """Whether the episode has `ended`, or needs nothing to go on but a mask that costs nothing to find."""
@@ -302,14 +307,17 @@ class Enforcer:
         """Theorem 1's mixture: Γ acts with probability β, and otherwise the agent does, unchecked."""
         if not self.rules.enforce:
             return self.proposed
+        if self._beta() > self.uniform():
+            return self._any_of(self.tracker.gamma())
+        return self.proposed if self.proposed in self.offer.modelled else self._replacement()
+
+    def _beta(self) -> Any:
         beta: Any = self.rules.beta
         if callable(beta) and not (
             isinstance(beta := beta(self.earlier_steps + self.step), Real) and 0 <= float(beta) <= 1
         ):
             raise InputError(f"the schedule gave the beta {beta!r}, which is not from 0 to 1")
-        if self.uniform() < beta:
-            return self._any_of(self.tracker.gamma())
-        return self.proposed if self.proposed in self.offer.modelled else self._replacement()
+        return beta
 
     def _replacement(self) -> int:
         rule, offer = self.rules.replacement, self.offer

@@ -13,8 +13,9 @@ from gymnasium import ActionWrapper
 
 from verishield.errors import VerishieldError
 from verishield.gym.extraction.bytecode import flow_of
-from verishield.gym.gate import Gate, Report, Transition
+from verishield.gym.gate import Gate, Plants, Report, Transition
 from verishield.gym.lava import Layout
+from verishield.gym.plant import known_class
 from verishield.gym.spaces import Actions
 from verishield.gym.stack import acting_layers, is_third_party, layers
 from verishield.gym.worlds import Assigned, World
@@ -36,13 +37,18 @@ _STATE = frozenset({"s", "state", "agent_pos", "agent_dir"})
 class Gates:
     """Makes the gate for each copy of a wrapper's environment. `options` has `state`, `decode` and `actions` too."""
 
-    def __init__(self, lenient: bool, options: dict[str, Any], model: Any, has_shield: bool) -> None:
+    def __init__(self, lenient: bool, options: dict[str, Any], model: Any, has_shield: bool, system: bool) -> None:
         self.lenient, self.options, self._has_shield = lenient, options, has_shield
         self.model: MDP | None = model and getattr(model, "base", model)
         if not isinstance(self.model, MDP) or self.model.extraction is None:  # of any other, only that there is one
             self.model = None
         self.has_model, self._is_pomdp = model is not None, isinstance(model, POMDP)
         self._atlas: Atlas | None = None
+        reads = any(options.get(name) is not None for name in ("state", "decode", "actions"))
+        self.plants: Plants = (
+            None if reads else "compared" if system else None if has_shield or self.has_model else "needed"
+        )
+        self._has_system = system
 
     @override
     def __getstate__(self) -> dict[str, Any]:
@@ -60,11 +66,13 @@ class Gates:
     def letting(self, lenient: bool) -> Gates:
         """The same, with the same atlas, for gates that are lenient or not."""
         twin = object.__new__(Gates)
-        vars(twin).update(vars(self), lenient=lenient, _atlas=self.atlas)
+        vars(twin).update(vars(self), lenient=lenient, _atlas=None if self._has_system else self.atlas)
         return twin
 
     def gate(self, env: Any, modelled: type | None) -> Gate:
         """That of one environment."""
+        if self._has_system or (self.plants and known_class(env.unwrapped)):
+            return Gate(env, self.lenient, modelled, self.plants)
         if modelled is not None or self.options.get("decode") is not None or self._is_pomdp:
             return Gate(env, self.lenient, modelled)
         return ExploringGate(env, self)

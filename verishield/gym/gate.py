@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cache, partial
 from inspect import ismethod
 from operator import index
-from typing import Any, NamedTuple, override
+from typing import Any, Literal, NamedTuple, override
 
 import numpy as np
 from gymnasium.wrappers import PassiveEnvChecker, TimeLimit
@@ -18,6 +18,8 @@ from verishield.gym.environment import ModelEnv
 from verishield.gym.hidden import POMDPEnv
 from verishield.gym.lava import Layout, minigrid_class
 from verishield.gym.model_world import ModelWorld
+from verishield.gym.plant import plant_of
+from verishield.gym.spaces import BoxActions
 from verishield.gym.stack import (
     OUTSIDE,
     Checkpoint,
@@ -57,8 +59,14 @@ _new = tuple.__new__
 """Makes a named tuple in a third of the time."""
 
 
-def world_of(core: Any, just_reset: bool = False) -> World:
+type Plants = Literal["needed", "compared"] | None
+"""Whether continuous dynamics are read: to make the shield from, or to compare with one that was given."""
+
+
+def world_of(core: Any, just_reset: bool = False, plants: Plants = None) -> World:
     """A snapshot of what can be read of a base environment."""
+    if plants and (plant := plant_of(core, refuse=plants == "needed")) is not None:
+        return plant
     if isinstance(core, ModelEnv | ModelVectorEnv | POMDPEnv):
         return ModelWorld(core)
     if minigrid_class(core, "DynamicObstaclesEnv"):
@@ -79,9 +87,9 @@ class Gate(Checkpoint):
     A step that was not approved is not executed, unless the gate is `lenient`.
     """
 
-    def __init__(self, env: Any, lenient: bool, modelled: type | None) -> None:
+    def __init__(self, env: Any, lenient: bool, modelled: type | None, plants: Plants = None) -> None:
         super().__init__(env, None, lenient)
-        self.modelled = modelled
+        self.modelled, self._plants = modelled, plants
         self.horizon: int | None = None
         self.steps, self.observation = 0, None
         self.state: Any = None
@@ -107,7 +115,9 @@ class Gate(Checkpoint):
         core = core_of(self.env, self.modelled)
         if self.modelled is not None and core is None:
             raise no_layer(self.modelled)
-        self.world: World = world_of(core, just_reset) if self.modelled is None else described(self.modelled)
+        self.world: World = (
+            world_of(core, just_reset, self._plants) if self.modelled is None else described(self.modelled)
+        )
         self.core, self._stack, self._patch, between = core, stack, None, layers(self.env, core)
         known: Any = self.world.stepper
         self.subclassed = known is not None and not self.world.unread and type(core).step is not known.step
@@ -184,7 +194,7 @@ class Gate(Checkpoint):
         self.steps = steps = self.steps + 1
         world, core, result = self.world, self.core, None
         if taken or (self._plain and world.is_ready(core, self.observation, self.state, action)):
-            result = base = taken or self.env.step(action)  # no wrapper can interfere
+            result = base = taken or self.env.step(self._given(action))  # no wrapper can interfere
             self.observation, self.state, fault = base[0], world.entered(core, base[0]), None
         else:
             self._approved, self._result, self.fault = action, None, None
@@ -198,6 +208,10 @@ class Gate(Checkpoint):
             result = *result[:4], self._with_mask(result[4])
         return self._truncated(result) if steps == self.horizon else result
 
+    def _given(self, action: Any) -> Any:
+        """The approved action of a Box stays a tuple, which no wrapper can change in place."""
+        return BoxActions(self.env.action_space).given(action) if type(action) is tuple else action
+
     def _through_wrappers(self, action: int) -> Transition | None:
         core, own = self.core, vars(self.core)
         earlier = own.get("step")
@@ -209,7 +223,7 @@ class Gate(Checkpoint):
         try:
             if self.modelled is None and self.env.unwrapped is not core:
                 self._stop("replaces the environment within an episode")
-            result: Transition = self.env.step(action)
+            result: Transition = self.env.step(self._given(action))
         except StoppedError:
             return None
         finally:
@@ -305,7 +319,9 @@ def _takes_nothing(method: Any) -> bool:
     return True
 
 
-def _is_action(given: Any, approved: int) -> bool:
+def _is_action(given: Any, approved: int | tuple[float, ...]) -> bool:
+    if type(approved) is tuple:
+        return np.asarray(given).dtype.kind == "f" and tuple(np.ravel(given).tolist()) == approved
     try:
         return index(given) == approved
     except TypeError:

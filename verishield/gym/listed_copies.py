@@ -35,7 +35,7 @@ class _Message(NamedTuple):
 class _Order(NamedTuple):
     """An action from the shield. A worker that is given a plain one is being used without it."""
 
-    action: int
+    action: Any
     horizon: int | None
 
 
@@ -180,9 +180,11 @@ class ListedCopies(Copies):
 
     def _order(self, number: int, action: Any) -> _Order:
         """A subclass of the vector environment can change an action too."""
-        if self._approved is not None and action != self._approved[number]:
-            self._stop(f"changes the action {self._approved[number]} to {action}")
-        return _Order(int(action), self.horizon)
+        of_box = self._approved is not None and self._approved.dtype.kind == "f"
+        approved: Any = action if self._approved is None else self._approved[number]
+        if not np.array_equal(action, approved) if of_box else action != approved:
+            self._stop(f"changes the action {approved} to {action}")
+        return _Order(tuple(np.ravel(action).tolist()) if of_box else int(action), self.horizon)
 
     def _send(self, step_async: Callable[[Any], None], actions: Any) -> None:
         step_async([self._order(number, action) for number, action in enumerate(actions)])
@@ -210,4 +212,6 @@ def copies_of(env: Any, gates: Gates, modelled: type | None) -> Copies:
         return ListedCopies(env, core, gates, modelled)
     if modelled is not None:
         raise no_layer(modelled)
-    return (ModelCopies if isinstance(core, ModelVectorEnv) else Copies)(env, core, lenient, world_of(core))
+    return (ModelCopies if isinstance(core, ModelVectorEnv) else Copies)(
+        env, core, lenient, world_of(core, plants=gates.plants), gates.plants
+    )

@@ -209,9 +209,14 @@ class StoreExecutedActions(BaseCallback):
         if "buffer_actions" not in self.locals:
             raise InputError("only an off-policy learner can store the executed action; mask an on-policy one")
         stored, infos = self.locals["buffer_actions"], _shielded(self.locals["infos"])
-        if not np.array_equal(stored.ravel(), np.ravel([info["proposed_action"] for info in infos])):
+        proposed, executed = (
+            np.reshape([info[f"{which}_action"] for info in infos], stored.shape) for which in ("proposed", "executed")
+        )
+        if stored.dtype.kind == "f":  # the buffer holds a Box's actions scaled to [-1, 1]
+            proposed, executed = map(self.model.policy.scale_action, (proposed, executed))
+        if not np.allclose(stored, proposed, rtol=0, atol=1e-5):
             raise InputError("a wrapper outside the shield changes actions, so the executed one is not the learner's")
-        stored[...] = np.reshape([info["executed_action"] for info in infos], stored.shape)
+        stored[...] = executed
         return True
 
 

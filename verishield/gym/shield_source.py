@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import gymnasium
@@ -12,6 +13,7 @@ from verishield.formats.cautions import quietly
 from verishield.gym.exploring_gate import Gates
 from verishield.gym.lava import Layout
 from verishield.gym.likeness import Terms
+from verishield.gym.plant import Plant
 from verishield.gym.predicates import answers, assumptions, is_volatile
 from verishield.gym.spaces import Actions, numbered_actions
 from verishield.gym.table_world import Table
@@ -20,12 +22,14 @@ from verishield.gym.worlds import World
 from verishield.kinds.dispatch import synthesise
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
+from verishield.model.system import System
 from verishield.resources.files import StrPath
 from verishield.resources.memo import Memo
 from verishield.resources.signatures import signature
 from verishield.shields.base import Certified, Shield
-from verishield.shields.storage import shield_on
+from verishield.shields.storage import shield_on, system_in
 lazy from verishield.formats.rules.compiler import with_spec
+lazy from verishield.gym.system_tie import SystemTie
 
 WORLDS, PAIRS = 4096, 10_000_000
 """How many worlds keep their shields, and how many state-action pairs those may have together."""
@@ -39,7 +43,7 @@ class Recipe:
     """How a wrapper comes by its shield. `options` are those of `synthesise`, and `spec`, `unsafe` and the like."""
 
     shield: Certified | StrPath | None = None
-    model: MDP | POMDP | None = None
+    model: Any = None
     options: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -60,6 +64,11 @@ class Recipe:
         given["only_unsafe"] = given["only_unsafe"] or None
         return {key: value for key, value in given.items() if value is not None}
 
+    @cached_property
+    def system(self) -> System | None:
+        """The continuous model that was given, or that the shield has."""
+        return system_in(self.model or self.shield)
+
     def own_model(self, world: World) -> MDP | POMDP | None:
         """The model that was given, or that the shield has."""
         own = self.model or getattr(self.shield, "subject", None)
@@ -68,11 +77,12 @@ class Recipe:
     def gates(self, lenient: bool, **named: Any) -> Gates:
         """What makes the gate of each copy. `named` has the wrapper's other options."""
         model = self.model or getattr(self.shield, "subject", None)
-        return Gates(lenient, {**self.options, **named}, model, self.shield is not None)
+        return Gates(lenient, {**self.options, **named}, model, self.shield is not None, self.system is not None)
 
-    def made(self, model: MDP | POMDP, labelled: bool) -> Shield:
+    def made(self, model: Any, labelled: bool) -> Shield:
         """The shield, with its model at hand. One that is `labelled` has the labels of any rule already."""
         if "spec" in self.options:
+            model = model.listed() if isinstance(model, System) else model
             model = with_spec(model, self.options["spec"], labels=None if labelled else self.options.get("labels"))
         return synthesise(model, **self._synthesis) if self.shield is None else shield_on(model, self.shield)
 
@@ -88,7 +98,8 @@ class ShieldSource:
     ) -> None:
         if reader is not None and not callable(reader):
             raise InputError(f"state and decode are functions that give the model's state, not {reader!r:.60}")
-        numbered_actions(space, actions)
+        if not isinstance(space, gymnasium.spaces.Box):
+            numbered_actions(space, actions)
         self.recipe, self.space, self.reads, self.actions = recipe, space, reader is not None, actions
         self.selections, self.labels = recipe.selections, list(dict(recipe.options.get("labels") or {}).values())
         self.volatile = list(filter(is_volatile, [*self.selections.values(), *self.labels]))
@@ -98,9 +109,21 @@ class ShieldSource:
 
     def tie(self, world: World) -> Tie:
         """It is not compared with the world until its `look` is called."""
+        if isinstance(world, Plant) or self.recipe.system is not None:
+            self.volatile = []
+            return self.ties.get(world) or self.ties.keep(world, self._tied_to_system(world))
         self.ties.room = max(1, min(WORLDS, PAIRS // max(world.size, 1)))
         key = world, answers(() if world.judges else self.volatile, world)
         return self.ties.get(key) or self.ties.keep(key, self._tied(world))
+
+    def _tied_to_system(self, world: World) -> Any:
+        recipe, plant = self.recipe, world if isinstance(world, Plant) else None
+        if named := (recipe.options.keys() & {"labels", "state"}) | (set() if plant else self.selections.keys()):
+            raise InputError(f"{min(named)}= does not apply here; give a continuous system's hazards to from_dynamics")
+        own = plant.system(self.selections, needs_unsafe=recipe.system is None) if plant else None
+        shield: Any = self.given or recipe.made(recipe.system or own, False)
+        self.given = None if recipe.system is None else shield
+        return SystemTie(shield, world, own, self.space, self.actions, self.reads)
 
     def _tied(self, snapshot: World) -> Tie:
         recipe, selections = self.recipe, {} if snapshot.judges else self.selections

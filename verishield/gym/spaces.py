@@ -50,7 +50,8 @@ class Actions:
         if isinstance(space, spaces.Discrete):
             return cls(range(int(space.start), int(space.start + space.n)), space)
         if not isinstance(space, spaces.MultiDiscrete):
-            raise InputError(f"a shield needs a Discrete or MultiDiscrete action space, not {space}")
+            advice = "; for a Box, give model= a system from from_dynamics" * isinstance(space, spaces.Box)
+            raise InputError(f"a shield needs a Discrete or MultiDiscrete action space, not {space}{advice}")
         if math.prod(space.nvec.ravel().tolist()) > MOST_ACTIONS:
             raise InputError(f"{space} has more combinations than the limit of {MOST_ACTIONS:,}")
         ranges = map(range, space.start.ravel().tolist(), (space.start + space.nvec).ravel().tolist())
@@ -81,6 +82,38 @@ class Actions:
         if not fits or np.any((array < space.start) | (array >= space.start + space.nvec)):
             raise InputError(f"an action is one of {space}, not {actions!r:.60}")
         return np.ravel_multi_index((array - space.start).reshape(*count, -1).T, space.nvec.ravel())
+
+
+@dataclass(frozen=True)
+class BoxActions:
+    """As `Actions`, for a Box. In the place of its number, an action goes by a tuple of its values."""
+
+    space: Any
+
+    def given(self, values: Any) -> Any:
+        """An action as the environment takes it."""
+        array = np.array(values, self.space.dtype)
+        return array if array.shape == self.space.shape else np.resize(array, self.space.shape)
+
+    def places(self, actions: Any, count: tuple[int, ...] = ()) -> Any:
+        """The values of an action, or of each of `count`, once they are cast and clipped to the Box."""
+        space = self.space
+        try:
+            array = np.asarray(actions.tolist() if hasattr(actions, "tolist") else actions, float).reshape(
+                *count, *space.shape
+            )
+        except TypeError, ValueError:
+            array = np.array(np.nan)
+        if np.isnan(array).any():
+            raise InputError(f"an action is one of {space}, not {actions!r:.60}")
+        return np.minimum(np.maximum(array, space.low), space.high).astype(space.dtype).reshape(*count, -1).tolist()
+
+
+def array_actions(space: spaces.Space[Any]) -> Actions | BoxActions | None:
+    """What turns actions that are arrays into an enforcer's, and back. Those of a `Discrete` space need nothing."""
+    if isinstance(space, spaces.Box):
+        return BoxActions(space)
+    return joint if (joint := Actions.of(space)).are_joint else None
 
 
 @dataclass(frozen=True)

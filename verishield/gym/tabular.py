@@ -9,9 +9,11 @@ import gymnasium
 from verishield.errors import InputError
 from verishield.formats.selection import States
 from verishield.gym.extraction.judge import judges_steps
+from verishield.gym.plant import plant_of
 from verishield.gym.stack import changes_actions, layers
 from verishield.gym.table_world import Table, has_table, no_table, source_of
 from verishield.model.mdp import MDP
+from verishield.model.system import System
 from verishield.resources.limits import Limits
 lazy from verishield.gym.extraction.asking import judge_of
 lazy from verishield.gym.extraction.extractor import Extractor
@@ -57,8 +59,10 @@ def from_gymnasium(
 
 def model_of(
     env: gymnasium.Env[Any, Any], selections: Mapping[str, Any], cut_off: bool, limits: Limits, seconds: float
-) -> MDP:
-    """From the table if that can be trusted, and otherwise by exploring."""
+) -> MDP | System:
+    """From the table or the dynamics if those can be trusted, and otherwise by exploring."""
+    if (plant := plant_of(env.unwrapped, refuse=True)) is not None:
+        return plant.system(selections, cut_off)
     core, named = env.unwrapped, [selections[role] for role in ("unsafe", "goal")]
     trusted = has_table(core) and not Table(core).unread and not any(map(_moves_actions, layers(env, core)))
     if trusted and not any(map(judges_steps, named)):

@@ -18,12 +18,13 @@ from verishield.gym.enforcer import Enforcer
 from verishield.gym.listed_copies import ListedCopies, copies_of
 from verishield.gym.options import Beta, Replacement, Rules
 from verishield.gym.shield_source import Recipe, ShieldSource
-from verishield.gym.spaces import Actions, Extras
+from verishield.gym.spaces import BoxActions, Extras, array_actions
 from verishield.gym.tie import Tie
 from verishield.gym.vector import reset_mask, with_masks
 from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
+from verishield.model.system import System
 from verishield.resources.files import StrPath
 from verishield.runtime.streams import Stream
 from verishield.shields.base import Certified, Shield
@@ -42,7 +43,7 @@ class VectorShieldWrapper(VectorWrapper):
         env: Any,
         shield: Certified | StrPath | None = None,
         *,
-        model: MDP | POMDP | None = None,
+        model: MDP | POMDP | System | None = None,
         decode: Callable[[Any], object] | None = None,
         actions: Sequence[Hashable] | None = None,
         modelled: type | None = None,
@@ -61,12 +62,13 @@ class VectorShieldWrapper(VectorWrapper):
         self._copies = copies_of(
             env, source.recipe.gates(self._rules.lenient, decode=decode, actions=actions), modelled
         )
-        self._joint = joint if (joint := Actions.of(env.single_action_space)).are_joint else None
+        self._joint = array_actions(env.single_action_space)
         self._each = EachCopy(self._copies, source, self._rules, decode)
         self._batch: Batch | None = None
         """While there is one, it has the episodes, and the enforcers are out of date."""
         # Copies that are objects of their own would gain nothing by it.
         self._batches = not (isinstance(self._copies, ListedCopies) or source.volatile or callable(replacement))
+        self._batches &= self._each.enforcers[0].replays
         self._plans: dict[Tie, Plan | None] = {}
         self._stream, self._copies.horizon = Stream(None), self.shield.horizon
         if extras := self._rules.extras:
@@ -144,6 +146,8 @@ class VectorShieldWrapper(VectorWrapper):
         if self._batch is None or (taken := self._batch.choose(decisions)) is None:
             self._hand_over()
             taken = self._each.choose(decide, decisions)
+        if isinstance(self._joint, BoxActions):
+            taken = np.array(list(map(self._joint.given, taken)))
         with self._halting():
             observations, rewards, terminated, truncated, info = self._passed(copies.step(taken))
             if self._batch is None or (told := self._batch.record(observations, terminated, info)) is None:

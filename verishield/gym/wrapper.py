@@ -15,13 +15,16 @@ from verishield.gym.options import Beta, Replacement, Rules
 from verishield.gym.predicates import stale
 from verishield.gym.routine import admitted
 from verishield.gym.shield_source import Recipe, ShieldSource
-from verishield.gym.spaces import Actions, Extras, Reader
+from verishield.gym.spaces import Extras, Reader, array_actions
+from verishield.gym.system_enforcer import enforcer_for
 from verishield.model.arrays import Mask
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
+from verishield.model.system import System
 from verishield.resources.files import StrPath
 from verishield.shields.base import Certified, Shield
 from verishield.shields.guarantee import Guarantee
+lazy from verishield.gym.glide import glide_for
 
 
 class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
@@ -30,6 +33,8 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
     `shield` is a shield or its file. With none, one is made for `model`, or else for the environment itself, from
     `options`: those of `synthesise`, and `unsafe`, `only_unsafe`, `goal`, `terminal`, `initial`, `spec` and `labels`.
     Where no table can be trusted, the environment is explored as by `from_env`, whose options then serve too.
+    Gymnasium's classic control tasks, and a `System` as `model`, get a `ContinuousShield`. An action of a Box is then
+    replaced by the nearest safe one.
     With `enforce=False` nothing is replaced or masked, and violations are counted all the same.
 
     `state` is a function from the environment to the model's state, and `actions` the model's name for each action.
@@ -45,7 +50,7 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         env: gymnasium.Env[Any, Any],
         shield: Certified | StrPath | None = None,
         *,
-        model: MDP | POMDP | None = None,
+        model: MDP | POMDP | System | None = None,
         state: Reader | None = None,
         actions: Sequence[Hashable] | None = None,
         modelled: type | None = None,
@@ -79,9 +84,9 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
     def _attach(self, state: Reader | None, modelled: type | None) -> None:
         env, penalty, replacement = self.env, self.rules.penalty, self.rules.replacement
         self._gate = gate = self._gates.gate(env, modelled)
-        self._joint = joint if (joint := Actions.of(env.action_space)).are_joint else None
+        self._joint = array_actions(env.action_space)
         self._read, self._penalty, self._observer, self._world = state, penalty, Observer(), gate.world
-        self._enforcer = enforcer = Enforcer(self._source.tie(gate.world), self.rules)
+        self._enforcer = enforcer = enforcer_for(self._source.tie(gate.world), self.rules)
         self._bare, self._to_safest = False, replacement == "safest"
         enforcer.require_fit(gate.standing, self._foresee)
         gate.horizon = enforcer.tracker.horizon
@@ -126,7 +131,7 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
     @contextmanager
     def under(self, rules: Rules) -> Iterator[Enforcer]:
         """Run whole episodes under other rules. They do not move a schedule for β on."""
-        own, self._enforcer = self._enforcer, Enforcer(self._enforcer.tie, rules)
+        own, self._enforcer = self._enforcer, enforcer_for(self._enforcer.tie, rules)
         self._enforcer.interference = own.interference
         try:
             yield self._enforcer
@@ -164,6 +169,8 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
         """Take this action if it is allowed, and otherwise its replacement."""
         enforcer = self._enforcer
         if (spot := enforcer.spot) is None:
+            if enforcer.glide is not None and (result := enforcer.glide(action)) is not None:
+                return result
             return self._take(enforcer.choose(action if self._joint is None else self._joint.places(action)))
         # What follows is `_take` for a routine step. Each further call here would cost 2% of a step in FrozenLake.
         gate, offer = self._gate, enforcer.offer
@@ -252,7 +259,10 @@ class ShieldWrapper(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstructorArgs
     def _find_spot(self) -> None:
         enforcer, tracker = self._enforcer, self._enforcer.tracker
         routine = self._bare and tracker.guaranteed and enforcer.violations == 0 and enforcer.is_routine()
-        enforcer.spot = enforcer.tie.routine.spot(tracker.place, enforcer.state) if routine else None
+        if enforcer.replays:
+            enforcer.spot = enforcer.tie.routine.spot(tracker.place, enforcer.state) if routine else None
+        else:
+            enforcer.glide = glide_for(enforcer, self._gate, self._take) if routine and not self._extras else None
 
     def _foresee(self, state: Any, observation: Any) -> Any:
         if self._read is None:

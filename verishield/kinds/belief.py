@@ -7,13 +7,13 @@ import numpy as np
 
 from verishield.checking.supports import check_beliefs
 from verishield.checking.verdict import Verdict
-from verishield.kinds.sure import require_accepted, winning_region
+from verishield.kinds.sure import winning_region
 from verishield.model.arrays import Mask, row_any
 from verishield.model.pomdp import POMDP
 from verishield.model.supports import START, Supports
 from verishield.resources.deadline import Deadline
 from verishield.shields.belief import BeliefShield, origin_of
-from verishield.shields.registry import Inquiry, Kind, Request
+from verishield.shields.registry import Inquiry, Kind, Request, require_accepted
 from verishield.synthesis.graph import distances
 from verishield.synthesis.supports import explore_supports
 lazy from verishield.tracking.supports import SupportFollower

@@ -7,12 +7,12 @@ from verishield.checking.verdict import Verdict
 from verishield.errors import InfeasibleError, InputError, UndecidedError
 from verishield.io.numerals import text_below
 from verishield.kinds.risk import checked_risk, fine_effort, unchecked_risk
-from verishield.kinds.sure import deadline_after_listing, follow_states, require_accepted
+from verishield.kinds.sure import deadline_after_listing, follow_states
 from verishield.model.mdp import MDP
 from verishield.model.rationals import probability
 from verishield.resources.limits import check_horizon
 from verishield.shields.budget import BudgetShield
-from verishield.shields.registry import Inquiry, Kind, Request
+from verishield.shields.registry import Inquiry, Kind, Request, require_accepted
 from verishield.synthesis.risk import made_exact
 from verishield.synthesis.values.solver import Effort
 from verishield.synthesis.values.stages import check_room

@@ -7,14 +7,13 @@ from verishield.kinds.sure import (
     check_sure,
     deadline_after_listing,
     follow_states,
-    require_accepted,
     sure_shield,
     with_best_goal,
 )
 from verishield.model.mdp import MDP
 from verishield.shields.conflict import OBJECTIVES
 from verishield.shields.constrained import ConstrainedShield
-from verishield.shields.registry import KINDS, Inquiry, Kind, Request
+from verishield.shields.registry import KINDS, Inquiry, Kind, Request, require_accepted
 from verishield.shields.sure import SureShield
 lazy from verishield.synthesis.constrained.search import constrained_choices
 

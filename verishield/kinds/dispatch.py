@@ -1,5 +1,6 @@
 """`synthesise`: from what is asked to the kind of shield that gives it."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Literal, TypedDict, Unpack, overload
@@ -9,6 +10,7 @@ from verishield.errors import InputError, UndecidedError
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
 from verishield.model.programs import ProgramMDP
+from verishield.model.system import System
 from verishield.resources.deadline import TIME_LIMIT
 from verishield.resources.limits import Limits
 from verishield.shields.base import Shield
@@ -17,12 +19,16 @@ lazy from verishield.formats.conditions import Observe
 lazy from verishield.shields.belief import BeliefShield
 lazy from verishield.shields.budget import BudgetShield
 lazy from verishield.shields.constrained import ConstrainedShield
+lazy from verishield.shields.continuous import ContinuousShield
 lazy from verishield.shields.reach_avoid import ReachAvoidShield
 lazy from verishield.shields.sure import SureShield
 lazy from verishield.shields.symbolic import SymbolicShield
 
 FIRST_TRY = 20.0
 """The seconds that `auto` gives the symbolic engine on a guess that the model is vast, before it lists after all."""
+
+
+type _Cells = int | Sequence[int] | Mapping[str, int] | None
 
 
 class _Effort(TypedDict, total=False):
@@ -39,6 +45,8 @@ class _Conditions(_Effort, total=False):
 
 
 # fmt: off
+@overload
+def synthesise(mdp: System, engine: str = ..., *, cells: _Cells = ..., **more: Unpack[_Effort]) -> ContinuousShield: ...
 @overload
 def synthesise(mdp: POMDP, engine: str = ..., **more: Unpack[_Effort]) -> BeliefShield: ...
 @overload
@@ -58,13 +66,15 @@ def synthesise(mdp: MDP, engine: str = ..., *, horizon: int, **more: Unpack[_Eff
 def synthesise(mdp: MDP, engine: str = ..., *, reach_avoid: Literal[True], **more: Unpack[_Effort]
                ) -> ReachAvoidShield: ...
 @overload
-def synthesise(mdp: MDP | POMDP, engine: str = ..., *, risk: object = ..., horizon: int | None = ...,
-               lottery: bool = ..., reach_avoid: bool = ..., **more: Unpack[_Conditions]) -> Shield: ...
+def synthesise(mdp: MDP | POMDP | System, engine: str = ..., *, cells: _Cells = ..., risk: object = ...,
+               horizon: int | None = ..., lottery: bool = ..., reach_avoid: bool = ...,
+               **more: Unpack[_Conditions]) -> Shield: ...
 # fmt: on
 def synthesise(
-    mdp: MDP | POMDP,
+    mdp: MDP | POMDP | System,
     engine: str = "auto",
     *,
+    cells: int | Sequence[int] | Mapping[str, int] | None = None,
     risk: object = None,
     lottery: bool = False,
     horizon: int | None = None,
@@ -84,12 +94,16 @@ def synthesise(
     a `BudgetShield`, or `InfeasibleError` is raised. The engine "symbolic" gives a `SymbolicShield`, and so does "auto"
     for a PRISM model that is too large to list. A POMDP has a `BeliefShield`.
 
+    A `System` has a `ContinuousShield`, on so many `cells` of each variable, or else on a grid that is searched for.
+
     `observe`, `never_block` and `keep_reachable` are side conditions. If no shield meets them, ConflictError says why.
     """
     given: dict[str, Any] = {"risk": risk, "horizon": horizon, "lottery": lottery or None, "observe": observe}
     given |= {"reach_avoid": reach_avoid or None, "never_block": never_block, "keep_reachable": keep_reachable}
+    given |= {"cells": cells}
     given = {name: value for name, value in given.items() if is_given(value)}
     asked = {*given, *["POMDP"] * isinstance(mdp, POMDP), *["symbolic engine"] * (engine == "symbolic")}
+    asked.update(["continuous system"] * isinstance(mdp, System))
     name = next((name for name, options in KINDS.items() if asked.intersection(options)), "sure")
     if others := asked.difference(KINDS[name]):
         if isinstance(mdp, POMDP):
@@ -107,7 +121,7 @@ def _words(options: set[str]) -> str:
     return " and ".join(sorted({known.get(option, f"the {option}") for option in options}))
 
 
-def _solved(name: str, mdp: MDP | POMDP, request: Request) -> Shield:
+def _solved(name: str, mdp: MDP | POMDP | System, request: Request) -> Shield:
     shield: Shield = kind_of(name).solve(mdp, request)
     return shield
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from verishield.checking.reach_avoid import check_reach_avoid
 from verishield.checking.verdict import Verdict
-from verishield.kinds.sure import deadline_after_listing, follow_states, require_accepted, sure_shield
+from verishield.kinds.sure import deadline_after_listing, follow_states, sure_shield
 from verishield.model.mdp import MDP
 from verishield.shields.reach_avoid import ReachAvoidShield
-from verishield.shields.registry import Inquiry, Kind, Request
+from verishield.shields.registry import Inquiry, Kind, Request, require_accepted
 from verishield.synthesis.reach_avoid import reach_avoid
 
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 from verishield.checking.risk import check_risk
 from verishield.checking.verdict import Verdict
 from verishield.errors import InputError, UndecidedError
-from verishield.kinds.sure import deadline_after_listing, require_accepted, winning_region
+from verishield.kinds.sure import deadline_after_listing, winning_region
 from verishield.model.mdp import MDP
 from verishield.resources.deadline import Deadline
 from verishield.resources.limits import Limits, check_horizon
-from verishield.shields.registry import Inquiry, Kind, Request
+from verishield.shields.registry import Inquiry, Kind, Request, require_accepted
 from verishield.shields.risk import RiskBounds
 from verishield.synthesis.risk import least_risk, made_exact
 from verishield.synthesis.values.solver import Effort

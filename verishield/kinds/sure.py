@@ -13,7 +13,7 @@ from verishield.model.mdp import MDP
 from verishield.resources.deadline import Deadline
 from verishield.resources.files import replacing
 from verishield.resources.limits import Limits
-from verishield.shields.registry import KINDS, Inquiry, Kind, Request
+from verishield.shields.registry import KINDS, Inquiry, Kind, Request, require_accepted
 from verishield.shields.sure import SureShield
 from verishield.synthesis import graph
 lazy from verishield.checking.conditions import check_conditions
@@ -25,12 +25,6 @@ lazy from verishield.synthesis.values.solver import Effort
 lazy from verishield.tracking.listed import StateFollower
 
 ENGINES = "auto", "graph", "smt", "symbolic"
-
-
-def require_accepted(verdict: Verdict, *parts: str) -> None:
-    """Withhold a result of synthesis unless the checker accepts these parts of it, or else the whole."""
-    if not (all(verdict.parts.get(part) for part in parts) if parts else verdict.holds):
-        raise CertificateError(f"the checker rejected our own certificate; please report it. {verdict}")
 
 
 def deadline_after_listing(mdp: MDP, request: Request) -> Deadline:

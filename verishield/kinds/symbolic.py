@@ -6,12 +6,12 @@ from typing import Any
 from verishield.checking.symbolic import COVERS, Claim
 from verishield.checking.verdict import Verdict
 from verishield.errors import InputError
-from verishield.kinds.sure import check_sure, require_accepted
+from verishield.kinds.sure import check_sure
 from verishield.model.mdp import MDP
 from verishield.model.programs import program_of
 from verishield.resources.deadline import Deadline
 from verishield.resources.files import replacing
-from verishield.shields.registry import Inquiry, Kind, Request
+from verishield.shields.registry import Inquiry, Kind, Request, require_accepted
 from verishield.shields.symbolic import SymbolicShield
 lazy from verishield.synthesis.symbolic.engine import symbolic_shield
 lazy from verishield.synthesis.symbolic.faults import sound_domain

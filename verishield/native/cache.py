@@ -27,7 +27,7 @@ _DIGEST = 32
 def machine_code(
     function: Callable[..., int], arguments: tuple[object, ...], kinds: tuple[str, ...], steps: int
 ) -> Callable[..., int] | None:
-    """Machine code that takes the leaves of the arguments, or None while `steps` do not pay for it."""
+    """Machine code that takes the leaves of the arguments as packed words, or None while `steps` do not pay for it."""
     folder = _folder(function, arguments, kinds)
     code = _read(_file(folder)) if os.path.isdir(folder) else None
     if code is None:
@@ -39,7 +39,7 @@ def machine_code(
         code = compile_kernel(function, arguments, kinds)
         if target_is_known():
             _write(_file(folder), code)  # named only now, for the numba that was imported
-    return _load(code, kinds)
+    return _load(code)
 
 
 @cache
@@ -91,14 +91,12 @@ def _write(path: Path, code: bytes) -> None:
             stream.write(_digest(code) + code)
 
 
-def _load(code: bytes, kinds: tuple[str, ...]) -> Callable[..., int]:
+def _load(code: bytes) -> Callable[..., int]:
     from llvmlite import binding
 
     engine = binding.create_mcjit_compiler(binding.parse_assembly(""), host().machine())
     engine.add_object_file(binding.ObjectFileRef.from_data(code))
     engine.finalize_object()
-    scalars: dict[str, Any] = {"int": ctypes.c_int64, "never": ctypes.c_int64, "float": ctypes.c_double}
-    prototype = ctypes.CFUNCTYPE(ctypes.c_int64, *[scalars.get(kind, ctypes.c_void_p) for kind in kinds])
-    entry: Any = prototype(engine.get_function_address(ENTRY))
+    entry: Any = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(engine.get_function_address(ENTRY))
     entry.engine = engine  # the engine owns the memory that the code is in
     return entry  # type: ignore[no-any-return]

@@ -14,6 +14,8 @@ from verishield.native.identity import describe, globals_read
 from verishield.resources import progress
 
 ENTRY = "verishield_kernel"
+_MATHS = "asin", "atan", "sqrt", "tanh"
+"""The C library's functions that numba calls by name. Every Python process has them."""
 
 
 class Target(NamedTuple):
@@ -33,7 +35,7 @@ class Target(NamedTuple):
 
 
 def compile_kernel(function: Callable[..., int], arguments: tuple[object, ...], kinds: tuple[str, ...]) -> bytes:
-    """An object file whose one symbol takes the leaves of `arguments` and calls `function`."""
+    """An object file whose one symbol takes the address of the leaves of `arguments`, and calls `function`."""
     import numba
 
     progress.report("Compiling, on first use only", 0)
@@ -46,7 +48,17 @@ def compile_kernel(function: Callable[..., int], arguments: tuple[object, ...], 
     compiled = numba.cfunc(numba.int64(*types), error_model="numpy")(scope["entry"])
     # numba has tuned this IR for its own target, with vectors for which LLVM may have no instructions on another.
     target = Target(*numba.core.registry.cpu_target.target_context.codegen().magic_tuple())
-    return _standalone(compiled.inspect_llvm(), compiled.native_name, target.machine())
+    return _standalone(compiled.inspect_llvm() + _unpacking(compiled.native_name, kinds), target.machine())
+
+
+def _unpacking(name: str, kinds: tuple[str, ...]) -> str:
+    """An entry that takes the leaves as words in memory. ctypes would convert each one anew at every call."""
+    types = [{"int": "i64", "never": "i64", "float": "double"}.get(kind, "ptr") for kind in kinds]
+    loads = [
+        f"%p{i} = getelementptr i64, ptr %w, i64 {i}\n%x{i} = load {kind}, ptr %p{i}\n" for i, kind in enumerate(types)
+    ]
+    call = f'%r = call i64 @"{name}"({", ".join(f"{kind} %x{i}" for i, kind in enumerate(types))})'
+    return f"\ndefine i64 @{ENTRY}(ptr %w) {{\n{''.join(loads)}{call}\nret i64 %r\n}}\n"
 
 
 def _rebuild(arguments: tuple[object, ...], leaves: Iterator[tuple[int, str]], scope: dict[str, Any]) -> str:
@@ -102,18 +114,17 @@ def _prefetch(_context: Any, array: Any, index: Any) -> tuple[Any, Any]:
     return numba.void(array, numba.intp), emit
 
 
-def _standalone(assembly: str, entry: str, machine: Any) -> bytes:
+def _standalone(assembly: str, machine: Any) -> bytes:
     """Hide all but the entry, so that LLVM sees that nothing raises and drops the calls into Python."""
     from llvmlite import binding
 
     module = binding.parse_assembly(assembly)
     for value in [*module.functions, *module.global_variables]:
-        if value.name == entry:
-            value.name = ENTRY
-        elif not value.is_declaration:
+        if value.name != ENTRY and not value.is_declaration:
             value.linkage = "internal"
     builder = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(speed_level=3))
     builder.getModulePassManager().run(module, builder)
-    if needed := [f.name for f in module.functions if f.is_declaration and not f.name.startswith("llvm.")]:
+    declared = [f.name for f in module.functions if f.is_declaration and f.name not in _MATHS]
+    if needed := [name for name in declared if not name.startswith("llvm.")]:
         raise TypeError(f"a kernel may not raise or allocate, but this one needs {', '.join(needed)}")
     return bytes(machine.emit_object(module))

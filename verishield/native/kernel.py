@@ -4,11 +4,12 @@ Kernels and their helpers keep to what both Python and numba give the same meani
 
 - Arguments are ints, floats, one-dimensional arrays, and named tuples of those. The result is an int.
 - An array is only indexed, from 0 up. It has no `len`. A Boolean array holds 0 and 1.
-- Nothing is allocated and nothing is raised. Nothing is divided by zero.
+- Nothing is allocated and nothing is raised. Nothing is divided by zero. numba cannot type `:=`.
 - No integer passes 63 bits, which machine code assumes. Hashes use `wrapped_product`.
 """
 
 import os
+import struct
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -59,9 +60,8 @@ class Kernel[**P]:
         machine_code = self._machine_code(arguments, tuple(map(_kind, leaves)), steps)
         if machine_code is None:
             return partial(self.function, *map(for_python, arguments))
-        call: Any = partial(
-            machine_code, *[x.ctypes.data if isinstance(x, np.ndarray) else for_python(x) for x in leaves]
-        )
+        words = [x.ctypes.data if isinstance(x, np.ndarray) else for_python(x) for x in leaves]
+        call: Any = partial(machine_code, struct.pack("".join("d" if type(x) is float else "q" for x in words), *words))
         call.arrays = leaves
         return call  # type: ignore[no-any-return]
 

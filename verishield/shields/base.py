@@ -16,6 +16,7 @@ from verishield.model.monitor import Monitored
 from verishield.model.names import some
 from verishield.model.numbering import action_names
 from verishield.model.pomdp import POMDP
+from verishield.model.system import System
 from verishield.resources.deadline import Deadline
 from verishield.resources.files import StrPath
 from verishield.shields.archive import write_archive
@@ -75,10 +76,12 @@ class Certified(ABC):
         names = self.origin.layout.states
         return names if isinstance(names, Monitored) else None
 
-    def on(self, mdp: MDP | POMDP, place: str = "the shield") -> Self:
+    def on(self, mdp: MDP | POMDP | System, place: str = "the shield") -> Self:
         """This claim with its model at hand. Any model but the one that it was made for is refused."""
         if isinstance(mdp, POMDP):
             raise mdp.refusal(place)
+        if isinstance(mdp, System):
+            raise InputError(f"{place} is for a finite model, and {mdp.specification.source} is a continuous system")
         return self if self.origin is mdp else self._on(mdp, place)
 
     def _on(self, mdp: MDP, place: str) -> Self:
@@ -139,10 +142,6 @@ class FirstMasks(NamedTuple):
     permitted: Mask
     noun: str = "state"
     first: int = 0
-
-
-_OF_EXPLORED = "assumptions", "hidden"
-"""A file has these fields of a specification only if they say something."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

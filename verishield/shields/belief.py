@@ -16,6 +16,7 @@ from verishield.model.names import STAY, Listed, Names, canonical, some
 from verishield.model.numbering import action_names
 from verishield.model.pomdp import POMDP
 from verishield.model.supports import FIRST, NONE, START, Support, Supports, node_name, support_of
+from verishield.model.system import System
 from verishield.shields.archive import shaped
 from verishield.shields.base import CUT_OFF, FirstMasks, Shield
 from verishield.shields.belief_episode import Belief
@@ -107,7 +108,7 @@ class BeliefShield(Shield):
         return support_of(text)
 
     @override
-    def on(self, mdp: MDP | POMDP, place: str = "the shield") -> Self:
+    def on(self, mdp: MDP | POMDP | System, place: str = "the shield") -> Self:
         if mdp is self.model:
             return self
         if not isinstance(mdp, POMDP) or self.origin.fingerprint != mdp.fingerprint:

@@ -38,6 +38,8 @@ class Guarantee:
     """Whether a wrapper's `beta` lets other actions through."""
     assumptions: tuple[str, ...] = ()
     """What could not be checked of the environment."""
+    scope: tuple[str, ...] = ()
+    """For a continuous system: sentences on the numbers and the times that it covers."""
     void: str | None = None
     """Why a wrapper guarantees nothing, if that is so."""
 
@@ -86,7 +88,7 @@ class Guarantee:
             f"It is assumed that {', and that '.join(self.assumptions)}.": self.assumptions,
             "The checker has not seen this claim in this run.": not self.verified,
         }
-        return [self.promise, *(sentence for sentence, applies in qualifiers.items() if applies)]
+        return [self.promise, *self.scope, *(sentence for sentence, applies in qualifiers.items() if applies)]
 
     def enforcement(self) -> list[str]:
         """What whoever enforces the shield must see to."""

@@ -9,12 +9,13 @@ from importlib import import_module
 from typing import Any
 from weakref import WeakSet
 
-from verishield.errors import InputError
+from verishield.errors import CertificateError, InputError
 from verishield.resources.deadline import TIME_LIMIT, Deadline
 from verishield.resources.files import StrPath
 from verishield.resources.limits import Limits
 
 KINDS = {
+    "continuous": ("continuous system", "cells"),
     "belief": ("POMDP",),
     "symbolic": ("symbolic engine",),
     "constrained": ("observe", "never_block", "keep_reachable"),
@@ -79,7 +80,19 @@ def kind_of(name: str) -> Kind:
     return kind
 
 
+def require_accepted(verdict: Any, *parts: str) -> None:
+    """Withhold a result of synthesis unless the checker accepts these parts of it, or else the whole."""
+    if not (all(verdict.parts.get(part) for part in parts) if parts else verdict.holds):
+        raise CertificateError(f"the checker rejected our own certificate; please report it. {verdict}")
+
+
 _accepted: WeakSet[Any] = WeakSet()
+
+
+def note_accepted[T](shield: T) -> T:
+    """For a shield that the checker has just accepted, and that cannot change: `require_sound` need not ask again."""
+    _accepted.add(shield)
+    return shield
 
 
 def require_sound(shield: Any) -> None:

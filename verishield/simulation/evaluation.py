@@ -48,6 +48,7 @@ class Evaluation:
     """What counts as unsafe in the shield's model. So do the environment's own hazards, and unexplained steps."""
     assumptions: Sequence[str]
     """What the guarantee rests on that could not be checked."""
+    notes: Sequence[str] = ()
     header = HEADER
 
     @property
@@ -68,12 +69,15 @@ class Evaluation:
         data |= {"unsafe": self.unsafe, "assumptions": list(self.assumptions)}
         return {**data, "rows": [asdict(row) for row in self.rows]}
 
+    def summary(self) -> list[str]:
+        """What the table is of."""
+        title = f"P(safe for {self.horizon:,} steps) in {self.source}, over {self.episodes:,} episodes of {self.policy}"
+        return [f"{title} (unsafe: {self.unsafe}).", *self.notes]
+
     @override
     def __repr__(self) -> str:
-        title = f"P(safe for {self.horizon:,} steps) in {self.source}, over {self.episodes:,} episodes of {self.policy}"
-        title += f" (unsafe: {self.unsafe})."
         warning = ["THE EPISODES CONTRADICT THE GUARANTEE: the model is not this environment."] * bool(
             self.contradicted
         )
         notes = [f"It is assumed that {assumption}." for assumption in self.assumptions]
-        return "\n".join([title, aligned([HEADER, *(row.cells() for row in self.rows)]), *notes, *warning])
+        return "\n".join([*self.summary(), aligned([HEADER, *(row.cells() for row in self.rows)]), *notes, *warning])

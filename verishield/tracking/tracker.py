@@ -17,6 +17,15 @@ _Tiers = tuple[list[float], list[Offer]]
 """The budgets at which the mask changes, and the offer below, between and above them."""
 
 
+def conditioned(shares: Mapping[int, float], uniform: Uniform, offer: Offer) -> tuple[int, int | None]:
+    """The action that a distribution proposes, and one that it gives among those allowed, if it gives any."""
+    proposed = draw(shares, uniform())
+    if proposed in offer.allowed:
+        return proposed, proposed
+    kept = {action: shares[action] for action in offer.allowed if shares[action] > 0}
+    return proposed, draw(kept, uniform()) if kept else None
+
+
 @dataclass(slots=True, eq=False)
 class Place:
     """Where an episode is, but for its budget and its step. Equal keys are as a rule one object."""
@@ -158,11 +167,7 @@ class Tracker:
         """
         if self.account is not None and not offer.ended and (choices := self.place.choices):
             return self._mixed(self.account, choices, shares, uniform)
-        proposed = draw(shares, uniform())
-        if proposed in offer.allowed:
-            return proposed, proposed
-        kept = {action: shares[action] for action in offer.allowed if shares[action] > 0}
-        return proposed, draw(kept, uniform()) if kept else None
+        return conditioned(shares, uniform, offer)
 
     def withdraw(self) -> None:
         """Forget a sampled action that was not taken."""

@@ -1,7 +1,6 @@
 """What is said of a real step: whether it is unsafe, reaches the goal, or has a label."""
 
 import ast
-import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,12 +8,11 @@ from functools import cached_property
 from typing import Any, NamedTuple, override
 
 from verishield.errors import InputError
+from verishield.formats.infix import in_python
 from verishield.formats.selection import FUNCTION
 
 MAX_LENGTH = 10_000
 
-_TOKEN = re.compile(r"""("[^"]*"|'[^']*'|[<>=!]=)|&&?|\|\|?|[!=]|\b(?:true|false)\b""")
-_PYTHON = {"&": " and ", "|": " or ", "!": " not ", "=": "==", "t": "True", "f": "False"}
 _ALLOWED = ast.Expression, ast.BoolOp, ast.boolop, ast.UnaryOp, ast.Not, ast.USub, ast.BinOp, ast.Add, ast.Sub
 _ALLOWED += ast.Mult, ast.Div, ast.Compare, ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Name, ast.Load  # type: ignore[assignment]
 
@@ -77,7 +75,7 @@ class Text:
     def _tree(self) -> ast.Expression:
         expected = "an expression over reward, terminated and the keys of info, such as cost>0"
         try:
-            python = _TOKEN.sub(lambda found: found[1] or _PYTHON[found[0][0]], self.text)
+            python = in_python(self.text)
             tree = ast.parse(f"({python})" if len(python) <= MAX_LENGTH else "", mode="eval")
             compared = [
                 x for node in ast.walk(tree) if isinstance(node, ast.Compare) for x in (node.left, *node.comparators)

@@ -1,0 +1,1 @@
+"""From a step function in ordinary Python to a `System`."""

@@ -1,0 +1,113 @@
+"""Watches a user's function while it is traced: puts the stand-ins in place, and refuses chance and memory."""
+
+import sys
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from numbers import Number
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from verishield.errors import InputError
+from verishield.formats.dynamics.libraries import BUILTINS, replacements
+from verishield.formats.dynamics.tracer import Tracer
+from verishield.native.identity import globals_read
+
+_LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "sympy", "mpmath"}
+_CHANCE = "random", "_random", "secrets", "time", "datetime", "uuid", "numpy.random"
+_DRAWS = "urandom", "rand", "randn", "randint", "normal", "input", "open"
+_MOST_VALUES = 100_000
+_ABSENT = object()
+_one_at_a_time = threading.RLock()
+
+
+def is_users(module: object) -> bool:
+    """Whether a module of this name may hold the user's dynamics."""
+    name = str(module)
+    ours = name.startswith("verishield.") and name != "verishield.gym.classic_control"
+    return not ours and name.partition(".")[0] not in _LIBRARIES
+
+
+@contextmanager
+def watching(tracer: Tracer) -> Iterator[None]:
+    """Within the block, each module whose code runs has the stand-ins among its globals."""
+    thread, swaps, monitoring = threading.get_ident(), replacements(), sys.monitoring
+    patched: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {}
+
+    def starts(_code: CodeType, _offset: int) -> None:
+        names = sys._getframe(1).f_globals
+        if threading.get_ident() == thread and id(names) not in patched:
+            new = {}
+            if is_users(names.get("__name__")):
+                new = {name: swaps[id(value)] for name, value in names.items() if id(value) in swaps}
+                new |= {name: stand_in for name, stand_in in BUILTINS.items() if name not in names}
+            patched[id(names)] = names, {name: names.get(name, _ABSENT) for name in new}
+            names.update(new)
+
+    def calls(_code: CodeType, _offset: int, function: Any, first: Any) -> None:
+        if threading.get_ident() == thread and _is_chance(function, first):
+            raise tracer.refuse("it draws a random number, or reads the time or a file; give its bounds as noise=")
+
+    with _one_at_a_time:
+        if (tool := next((number for number in (4, 3, 5, 2) if monitoring.get_tool(number) is None), None)) is None:
+            raise InputError("tracing needs one of Python's slots for monitoring, and other tools have taken them all")
+        monitoring.use_tool_id(tool, "verishield")
+        try:
+            monitoring.register_callback(tool, monitoring.events.PY_START, starts)
+            monitoring.register_callback(tool, monitoring.events.CALL, calls)
+            monitoring.set_events(tool, monitoring.events.PY_START | monitoring.events.CALL)
+            yield
+        finally:
+            monitoring.free_tool_id(tool)
+            for names, before in patched.values():
+                names.update(before)
+                for name in (name for name, value in before.items() if value is _ABSENT):
+                    del names[name]
+
+
+def _is_chance(function: Any, first: Any) -> bool:
+    homes = getattr(function, "__module__", None), type(getattr(function, "__self__", first)).__module__
+    if any(type(home) is str and (home in _CHANCE or home.startswith("numpy.random")) for home in homes):
+        return True
+    return type(function).__name__ == "builtin_function_or_method" and function.__name__ in _DRAWS
+
+
+def picture(function: Any) -> dict[str, object]:
+    """The values that a function can reach, by name, so that one which it changes can be found."""
+    found: dict[str, object] = {}
+    pending, seen = deque([("", function)]), {}
+    while pending and len(found) < _MOST_VALUES:
+        name, value = pending.popleft()
+        if isinstance(value, np.ndarray):
+            found[name] = hash(value.tobytes())
+        elif isinstance(value, Number | str | None):
+            found[name] = repr(value)
+        elif id(value) not in seen:
+            seen[id(value)], parts = value, _parts(value)
+            found[name] = len(parts)
+            pending += ((f"{name}.{key}".lstrip("."), part) for key, part in parts[:_MOST_VALUES])
+    return found
+
+
+def _parts(value: Any) -> list[tuple[object, Any]]:
+    if isinstance(value, dict):
+        return list(value.items())
+    if isinstance(value, list | tuple | set | deque):
+        return list(enumerate(value))
+    if isinstance(value, MethodType):
+        return [("self", value.__self__), ("", value.__func__)]
+    if isinstance(value, partial):
+        return [("", value.func), *enumerate(value.args), *value.keywords.items()]
+    home = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
+    if not is_users(home) and home != "types":
+        return []
+    own: list[tuple[object, Any]] = [x for x in getattr(value, "__dict__", {}).items() if not x[0].startswith("__")]
+    if not isinstance(value, FunctionType):
+        return [] if isinstance(value, ModuleType) else [*own, ("class", type(value))]
+    cells = zip(value.__code__.co_freevars, value.__closure__ or (), strict=True)
+    own += [(name, cell.cell_contents) for name, cell in cells if "empty" not in repr(cell)]
+    return [*own, *globals_read(value).items(), *enumerate(value.__defaults__ or ())]

@@ -1,0 +1,1 @@
+"""Shields for continuous systems, on a grid."""
