@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+lazy from gymnasium.spaces import Box
 
 import verishield as vs
 
@@ -41,3 +42,29 @@ def bounce(state, hit, noise):
 def ball():
     bounds, noise = {"v": (-15, 15), "p": (0, 12)}, {"damping": (0.85, 0.97), "racket": (0.9, 1)}
     return vs.from_dynamics(bounce, bounds=bounds, actions=[0, 1], noise=noise, initial={"v": 0, "p": (7, 10)})
+
+
+def pendulum():
+    """Gymnasium's, over the speeds that are safe."""
+
+    def pendulum(state, torque):
+        speed = state[1] + (15 * math.sin(state[0]) + 3 * torque[0]) * 0.05
+        return state[0] + 0.05 * speed, speed
+
+    bounds, torques = {"theta": (-math.pi, math.pi), "theta_dot": (-6, 6)}, Box(-2, 2, (1,))
+    return vs.from_dynamics(
+        pendulum, bounds=bounds, actions=torques, initial={"theta_dot": (-1, 1)}, periodic=["theta"]
+    )
+
+
+def mountain_car():
+    return vs.load("gym:MountainCar-v0", unsafe="position<=-1.1")
+
+
+PUBLISHED = {
+    "converter": (converter, (800, 800), 594_766),
+    "ball": (ball, (3000, 1200), 1_578_665),
+    "pendulum": (pendulum, (400, 400), 0.806 * 400**2),
+    "mountain car": (mountain_car, (400, 400), 0.724 * 400**2),
+}
+"""Each with its cells, and how many of them plain enclosures win."""

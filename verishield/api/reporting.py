@@ -19,6 +19,7 @@ from verishield.kinds.sure import with_best_goal
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
 from verishield.model.programs import ProgramMDP
+from verishield.model.system import System
 from verishield.reports.page.findings import Findings, Standing
 from verishield.reports.page.masks import View, view_of
 from verishield.reports.page.render import Recipe, render
@@ -34,6 +35,7 @@ from verishield.shields.storage import shield_on
 from verishield.shields.sure import SureShield
 
 EPISODES = 10_000
+CONTINUOUS_EPISODES = 100
 MAX_LISTED = 20_000
 """A symbolic shield's model is listed, for the map and the simulation, if it has no more states than this."""
 MAX_SIMULATION = 10**8
@@ -98,7 +100,7 @@ def check_page_name(path: StrPath) -> None:
 
 
 def report(
-    mdp: MDP | POMDP,
+    mdp: MDP | POMDP | System,
     shield: Certified | StrPath | None = None,
     path: StrPath | None = None,
     *,
@@ -153,7 +155,12 @@ def _check_given(shield: object, check: bool, synthesis: Mapping[str, Any]) -> N
 
 
 def _judged(
-    mdp: MDP | POMDP, given: Any, check: bool, time_limit: float, limits: Limits | None, synthesis: Mapping[str, Any]
+    mdp: MDP | POMDP | System,
+    given: Any,
+    check: bool,
+    time_limit: float,
+    limits: Limits | None,
+    synthesis: Mapping[str, Any],
 ) -> Findings:
     """Synthesis is told not to check, so that the checker runs once, here, whatever the shield's source."""
     found = Findings(mdp.specification.source, Standing.UNCHECKED, mdp, given=given is not None)
@@ -248,15 +255,18 @@ class _Extras:
     def _simulated(self, found: Findings) -> Findings:
         if not found.sound:
             raise _LeftOutError("there is no checked shield to simulate")
+        if isinstance(found.model, System):
+            if not found.shield.initial_winning:
+                raise _LeftOutError("the shield misses the starts")
+            episodes = self.episodes if self.full else min(self.episodes, CONTINUOUS_EPISODES)
+            return _compared(found, compare(found.model, found.shield, episodes=episodes, seed=self.seed))
         mdp, horizon = _known(found.model), found.shield.horizon
         edges = mdp.transitions * (5 * len(mdp.uncertainty.modes) if mdp.uncertainty else 1)
         self._afford((edges + min(self.episodes, EPISODES)) * (HORIZON if horizon is None else horizon), MAX_SIMULATION)
         if mdp.unsafe[mdp.initial].any():
             raise _LeftOutError("an initial state is already unsafe")
         shield = replace(found.shield, verified=True)
-        comparison = compare(mdp, shield, episodes=self.episodes, seed=self.seed, limits=self.limits)
-        standing = Standing.CONTRADICTED if comparison.contradicted else found.standing
-        return replace(found, comparison=comparison, standing=standing)
+        return _compared(found, compare(mdp, shield, episodes=self.episodes, seed=self.seed, limits=self.limits))
 
     def _with_goal(self, found: Findings) -> Findings:
         if found.given and found.sound and isinstance(found.shield, SureShield):
@@ -279,8 +289,15 @@ class _Extras:
             raise _LeftOutError("at this size it would make the report slow; --full (full=True) includes it")
 
 
+def _compared(found: Findings, comparison: Any) -> Findings:
+    standing = Standing.CONTRADICTED if comparison.contradicted else found.standing
+    return replace(found, comparison=comparison, standing=standing)
+
+
 def _known(model: Any) -> MDP:
     """A model that can be simulated and solved as it stands."""
+    if isinstance(model, System):
+        raise _LeftOutError("this needs a finite model")
     if not isinstance(model, MDP):
         raise _LeftOutError("this needs a model whose state is seen")
     if not model.is_listed:

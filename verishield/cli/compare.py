@@ -4,7 +4,7 @@ import argparse
 import re
 
 from verishield.api.comparison import BETAS, compare
-from verishield.cli.models import add_model_arguments, check_plot, count, describe, limits_of, load_model
+from verishield.cli.models import add_model_arguments, check_plot, count, describe, limits_of, load_model, shield_file
 from verishield.cli.outcome import Grid, Outcome
 from verishield.errors import InputError
 from verishield.model.rationals import probability
@@ -50,7 +50,7 @@ def run(options: argparse.Namespace) -> Outcome:
     betas = None if options.beta is None else options.beta.split(",")
     result = compare(
         mdp,
-        options.shield,
+        shield_file(options),
         betas=betas,
         executor=options.scheduler,
         switch=_switching(options.switch),

@@ -146,6 +146,13 @@ def load_model(options: argparse.Namespace, cut_off: bool = True, lazy: bool = F
     return model.fully_observed if options.fully_observed else model
 
 
+def shield_file(options: argparse.Namespace) -> str | None:
+    """The shield that is given. The file of a continuous one may stand for the model too."""
+    is_both = options.model.lower().endswith(".shield") and getattr(options, "cells", None) is None
+    given: str | None = options.shield or (options.model if is_both else None)
+    return given
+
+
 def check_output(path: str | None, *inputs: str | None) -> None:
     """Refuse, before any work, an output that has no folder or would replace an input."""
     if path is None:

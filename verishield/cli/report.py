@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from verishield.api.reporting import EPISODES, check_page_name, report, undecided_report
-from verishield.cli.models import check_output, count, limits_of, load_model
+from verishield.cli.models import check_output, count, limits_of, load_model, shield_file
 from verishield.cli.outcome import Outcome
 from verishield.cli.shield import add_synthesis_arguments, synthesis_of
 from verishield.errors import UndecidedError
@@ -48,7 +48,7 @@ def run(options: argparse.Namespace) -> Outcome:
         why = options.why or []
         why = [support_of(why[0]), *why[1:]] if why and isinstance(mdp, POMDP) else why
         keywords |= {"why": why, "check": not options.no_check, "limits": limits_of(options)}
-        made = report(mdp, options.shield, recipe=recipe, **keywords)
+        made = report(mdp, shield_file(options), recipe=recipe, **keywords)
     made.save(options.output)
     data, found = made.to_json() | {"output": options.output}, made.findings
     return Outcome(data, [str(made), f"Wrote {options.output}."], found.standing.status, found.warnings)

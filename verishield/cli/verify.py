@@ -4,7 +4,7 @@ import argparse
 
 from verishield.api.verification import verify
 from verishield.cli.conditions import add_condition_arguments, conditions_of
-from verishield.cli.models import add_model_arguments, check_output, describe, load_model
+from verishield.cli.models import add_model_arguments, check_output, describe, load_model, shield_file
 from verishield.cli.outcome import Outcome
 
 
@@ -22,7 +22,7 @@ def run(options: argparse.Namespace) -> Outcome:
     """Exit status 1 says that the shield does not hold."""
     check_output(options.smtlib, options.model, options.shield)
     mdp = load_model(options, lazy=True)
-    options.shield = options.shield or (options.model if options.model.lower().endswith(".shield") else None)
+    options.shield = shield_file(options)
     verdict = verify(
         mdp,
         options.shield,

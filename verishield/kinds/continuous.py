@@ -33,8 +33,6 @@ def _solve(system: System, request: Request) -> ContinuousShield:
         )
     if not request.check:
         return shield
-    for array in shield.marks, *shield.edges:
-        array.flags.writeable = False
     require_accepted(check_grid(shield, deadline), "invariant")
     return note_accepted(replace(shield, verified=True))
 
@@ -53,7 +51,9 @@ def _counts(system: System, cells: Any) -> list[int]:
 
 def _check(shield: ContinuousShield, inquiry: Inquiry) -> Verdict:
     inquiry.require_plain()
-    return check_grid(shield, inquiry.deadline)
+    if (verdict := check_grid(shield, inquiry.deadline)).parts["invariant"]:
+        note_accepted(shield)
+    return verdict
 
 
 KIND = Kind(_solve, _check, ContinuousShield.restored)

@@ -51,6 +51,11 @@ class ContinuousShield(Shield):
     guide: Any
     engine: str = "grid"
 
+    def __post_init__(self) -> None:
+        """What the checker has accepted once must stay as it was."""
+        for array in self.marks, *self.grid.edges:
+            array.flags.writeable = False
+
     @property
     def system(self) -> System:
         """The model. The shield's file holds it too."""

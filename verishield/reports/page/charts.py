@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from verishield.simulation.comparison import Comparison
+from verishield.simulation.evaluation import Evaluation
 
 LEFT, RIGHT, TOP, BOTTOM = 58, 440, 12, 240
 
@@ -43,9 +44,10 @@ def survival_chart(comparison: Any) -> Chart | None:
             series.append(_series(f"β = {row.beta:g}", colour, "line", steps, worst[steps]))
             name = ""
         else:
-            survivors, name = comparison.survivors[colour], f"simulated, {row.mode}"
+            survivors = comparison.survivors[colour]
+            name = f"β = {row.beta:g}" if isinstance(comparison, Evaluation) else f"simulated, {row.mode}"
         series.append(_series(name, colour, "dots", marked, survivors[marked] / comparison.episodes))
-    if not isinstance(comparison, Comparison):
+    if not isinstance(comparison, Comparison | Evaluation):
         series.append(_series("guarantee", 5, "dashes", [0, comparison.horizon], [comparison.rows[0].worst_case] * 2))
     return _chart("step", "P(safe so far)", series, min(y for s in series for _, y in s.points))
 

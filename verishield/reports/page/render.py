@@ -13,6 +13,7 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined
 from verishield.model.names import STAY, some
 from verishield.model.product import base_of
 from verishield.model.programs import program_of
+from verishield.model.system import System
 from verishield.reports.page import charts, wording
 from verishield.reports.page.findings import Findings
 from verishield.reports.page.goals import goal_of
@@ -23,6 +24,8 @@ from verishield.reports.page.masks import KINDS, View, action_text
 from verishield.reports.page.text import clipped, counted, visible
 from verishield.shields.base import Shield
 from verishield.shields.paths import Path
+lazy from verishield.reports.page.regions import panels_of
+lazy from verishield.shields.obstacles import box_words
 
 MAX_LINES = 120
 PATH_ENDS = 6
@@ -60,6 +63,7 @@ def render(found: Findings, view: View | None, recipe: Recipe) -> str:
         facts=_facts(found.model) + [("Fingerprint", fingerprint)] * bool(fingerprint),
         about=([] if found.shield is None else found.shield.describe()) + wording.name_words(found.model),
         view=view,
+        region=panels_of(found.shield) if isinstance(found.model, System) and found.shield is not None else None,
         kinds=KINDS,
         map=picture,
         graph=graph_of(view) if view and drawn and not picture else None,
@@ -107,6 +111,8 @@ def _facts(model: Any) -> list[tuple[str, str]]:
     constants = ", ".join(f"{name}={value}" for name, value in asked.constants.items())
     facts = [("Source", asked.source), ("Constants", constants)]
     facts += [("Unsafe", wording.spelled_out(model, asked.unsafe)), ("Goal", wording.spelled_out(model, asked.goal))]
+    if isinstance(model, System):
+        return [(name, clipped(value, 2000)) for name, value in facts + _of_system(model) if value]
     if mdp.is_listed:
         variables = getattr(base_of(mdp).layout.states, "variables", ())
         starts = [mdp.layout.states[state] for state in mdp.initial[:5].tolist()]
@@ -130,6 +136,16 @@ def _facts(model: Any) -> list[tuple[str, str]]:
     ranges = [f"{v.name}: {'bool' if v.boolean else f'{v.low}..{v.high}'}" for v in variables]
     facts += [("Variables", some(ranges, 40)), ("Confidence", asked.confidence)]
     return [(name, clipped(value, 2000)) for name, value in facts if value]
+
+
+def _of_system(system: System) -> list[tuple[str, str]]:
+    return [
+        ("Variables", some(system.variables)),
+        ("Periodic", some([system.names[k] for k in system.periodic])),
+        ("Actions", some(system.actions or system.controls, 20)),
+        ("Noise", some(system.noise, 20)),
+        ("Starts in", box_words(system, system.initial) if system.initial else "any state that the shield covers"),
+    ]
 
 
 def _formulas(shield: Shield | None) -> str:

@@ -7,6 +7,7 @@ from verishield.errors import InfeasibleError
 from verishield.model.names import HIDDEN_UNSAFE
 from verishield.model.pomdp import POMDP
 from verishield.model.product import Product, base_of
+from verishield.model.system import System
 from verishield.reports.page.findings import Findings, Standing
 from verishield.reports.page.text import clipped
 from verishield.shields.conflict import ConflictError
@@ -100,6 +101,8 @@ def _impossibility(found: Findings) -> list[str]:
     if isinstance(found.obstacle, ConflictError):
         told = "That is the solver's answer. It has no certificate, so the checker has not seen it."
         return ["No safe shield was found that meets the side conditions.", sentence(found.obstacle), told]
+    if isinstance(found.model, System):
+        return ["This shield protects only episodes that start in its region.", found.shield.losing_words()[0]]
     if not found.shield.is_maximal:
         return [
             "From some initial state, this shield cannot make the goal sure without risk.",
@@ -126,7 +129,7 @@ def uncertainty_of(model: Any) -> Any:
 def spelled_out(model: Any, words: str | None) -> str | None:
     """What was named unsafe or the goal, with the definition of each PRISM label in it."""
     mdp = model.fully_observed
-    program = base_of(mdp).program
+    program = None if isinstance(mdp, System) else base_of(mdp).program
     if words is None or program is None:
         return words
     tokens, meanings = program().front_end.tokens.items, []
@@ -146,7 +149,10 @@ def assumptions(found: Findings) -> list[str]:
     said += _of_model(
         model, (shield and shield.guarantee.risk is not None) or isinstance(found.obstacle, InfeasibleError)
     )
-    said.append("Every episode starts in one of the model's initial states.")
+    free = isinstance(model, System) and model.initial is None
+    said.append(
+        f"Every episode starts in one of the {'states that the shield covers' if free else "model's initial states"}."
+    )
     if shield is not None:
         said += shield.guarantee.enforcement()
         said += ["The rule's monitor follows each episode from its first state."] * isinstance(model, Product)
@@ -154,14 +160,16 @@ def assumptions(found: Findings) -> list[str]:
     trusted += () if shield is None else shield.trusts
     if found.verdict is not None:
         said.append(f"These are trusted, and not themselves checked: {', '.join(trusted)}, and the checker.")
-    if not model.fully_observed.is_listed:
+    if not model.fully_observed.is_listed and not isinstance(model, System):
         said.append("The states were not listed, so it is not known whether an unsafe one can be reached at all.")
     return said
 
 
 def _of_model(model: Any, numeric: bool) -> list[str]:
     given, confidence = uncertainty_of(model), model.specification.confidence
-    if given is not None:
+    if isinstance(model, System):
+        said = ["The real system moves as the step function says, and its noise stays within the bounds."]
+    elif given is not None:
         said = [f"The real system stays within the model, which covers {given}. They may change at every step."]
     elif numeric:
         said = ["The real system moves with exactly the model's probabilities."]
