@@ -68,3 +68,70 @@ PUBLISHED = {
     "mountain car": (mountain_car, (400, 400), 0.724 * 400**2),
 }
 """Each with its cells, and how many of them plain enclosures win."""
+
+
+def brake(state, push):
+    x, v = state
+    return x + 0.1 * v, min(max(v + 0.1 * push, 0), 20)
+
+
+def follow(state, push, noise):
+    gap, own, lead = state
+    own_next, lead_next = min(max(own + 0.2 * push, 0), 30), min(max(lead + 0.2 * noise[0], 0), 30)
+    return min(gap + 0.2 * (lead - own), 120), own_next, lead_next
+
+
+def steer(state, turn):
+    x, y, heading = state
+    return x + 0.2 * math.cos(heading), y + 0.2 * math.sin(heading), heading + 0.2 * turn
+
+
+def braking_car():
+    """It must stop short of a wall."""
+    bounds, initial = {"x": (0, 100), "v": (0, 20)}, {"x": (0, 10), "v": (0, 5)}
+    return vs.from_dynamics(brake, bounds=bounds, actions=[-4, 0, 2], initial=initial, unsafe="x>=100")
+
+
+def cruise_control():
+    """It follows a car that may brake to rest."""
+    bounds = {"gap": (0, 120), "own": (0, 30), "lead": (0, 30)}
+    initial = {"gap": (50, 60), "own": (10, 15), "lead": (10, 15)}
+    return vs.from_dynamics(
+        follow, bounds=bounds, actions=[-5, 0, 2], noise={"push": (-3, 2)}, initial=initial, unsafe="gap<=2"
+    )
+
+
+def dubins_car():
+    """It cannot stop, and must stay in a round arena."""
+    bounds, initial = {"x": (-3, 3), "y": (-3, 3), "heading": (-math.pi, math.pi)}, {"x": (-0.2, 0.2), "y": (-0.2, 0.2)}
+    return vs.from_dynamics(
+        steer, bounds=bounds, actions=[-1, 0, 1], initial=initial, unsafe="x^2+y^2>=9", periodic=["heading"]
+    )
+
+
+def lasts(step, state, is_safe, *decision):
+    return all(is_safe(state := step(state, *decision)) for _ in range(100))
+
+
+def in_arena(state):
+    return state[0] ** 2 + state[1] ** 2 < 9
+
+
+def turns_in_time(state, turn):
+    """Once the car heads inwards, it can reach the middle and circle there."""
+    while in_arena(state) and state[0] * math.cos(state[2]) + state[1] * math.sin(state[2]) > -0.1:
+        if math.hypot(*state[:2]) < 0.5:
+            break
+        state = steer(state, turn)
+    return in_arena(state)
+
+
+SOLVED = {
+    "braking car": (braking_car, lambda s: lasts(brake, s, lambda s: s[0] < 100, -4)),
+    "cruise control": (cruise_control, lambda s: s[0] > 2 and lasts(follow, s, lambda s: s[0] > 2, -5, [-3])),
+    "Dubins car": (
+        dubins_car,
+        lambda s: any(lasts(steer, s, in_arena, t) or turns_in_time(s, t) for t in (-1, 1)) and in_arena(s),
+    ),
+}
+"""Each with whether a state is in its true region: whether the hardest braking, or the hardest turn, is safe there."""

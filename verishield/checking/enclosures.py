@@ -116,8 +116,11 @@ def _sum(v: Values, at: int, x: int, y: int, sign: float, lines: bool) -> bool:
         same(v, at, x if v.low[y] == 0 == v.high[y] else y, lines)
         return True
     least, most = min(sign * v.low[y], sign * v.high[y]), max(sign * v.low[y], sign * v.high[y])
-    low = (v.low[x] - SLIP * abs(v.low[x])) + (least - SLIP * abs(least))
-    high = (v.high[x] + SLIP * abs(v.high[x])) + (most + SLIP * abs(most))
+    low, high = v.low[x] + least, v.high[x] + most
+    if least != 0 and v.low[x] != 0:  # rounding cannot take a sum past a term if the other pulls the opposite way
+        low -= SLIP * abs(v.low[x]) + SLIP * abs(least)
+    if most != 0 and v.high[x] != 0:
+        high += SLIP * abs(v.high[x]) + SLIP * abs(most)
     if not lines:
         return _store(v, at, low, high)
     off = SLIP * (max(abs(v.low[x]), abs(v.high[x])) + max(abs(least), abs(most)))

@@ -28,6 +28,9 @@ def glide_for(enforcer: Any, gate: Any, take: Callable[..., Transition]) -> Call
         return None
     (low, high), dtype, is_array = bounds[0] if is_box else (0, 0), space.dtype, isinstance(core.state, np.ndarray)
     told = {"guaranteed": True, "unsafe": False, "episode_violations": 0}
+    told |= dict.fromkeys(
+        ["action_mask", "episode_interventions", "proposed_action", "executed_action", "intervened"], 0
+    )
 
     def glide(action: Any) -> Transition | None:
         nonlocal is_array
@@ -49,15 +52,15 @@ def glide_for(enforcer: Any, gate: Any, take: Callable[..., Transition]) -> Call
             given, choice, shown = executed, choices[executed], proposed
         elif (
             type(action) is np.ndarray
-            and action.dtype == dtype
+            and action.dtype is dtype
             and action.shape == (1,)
             and low <= (x := action.item()) <= high
         ):
             words[0], numbers[count], choice = NEAREST, x, spare
             steer()
             shown = action.copy()
-            given = shown.copy() if numbers[count] == x else np.array([numbers[count]], dtype)
-            proposed, executed = (x,), (given.item(),)
+            given, proposed = shown, (x,)
+            executed = proposed if numbers[count] == x else ((given := np.array([numbers[count]], dtype)).item(),)
         else:
             return None
         enforcer.proposed, enforcer.executed = proposed, executed
@@ -85,7 +88,7 @@ def glide_for(enforcer: Any, gate: Any, take: Callable[..., Transition]) -> Call
             reward = float(reward) - penalty if penalty else reward
         if enforcer.tally is not None:
             enforcer.tally.count(replaced, tracker.place.reached)
-        info = info | told
+        info = info | told if info else told.copy()
         info["action_mask"], info["episode_interventions"] = offer.mask.copy(), enforcer.interventions
         info["proposed_action"], info["executed_action"], info["intervened"] = shown, given, replaced
         return observation, reward, terminated, truncated, info

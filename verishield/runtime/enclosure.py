@@ -2,7 +2,8 @@
 
 A register has an interval, and optionally an affine form c + Σ aᵢεᵢ ± r in symbols εᵢ from -1 to 1. Both hold the
 value in real arithmetic, and as any mixture of float32 and float64 computes it: each result is widened by more than
-those can round it. An end that is exactly 0 stays so, as do sums with an exact 0, so a body at rest stays at rest.
+those can round it. An end that is exactly 0 stays so, and adding it moves no other end, since rounding is monotone.
+So a body at rest stays at rest, and one that cannot go backwards does not.
 """
 
 import math
@@ -207,7 +208,8 @@ def run(t: Machine, at: int, outputs: int, symbols: int, way: int) -> int:
             if operation == SUBTRACT:
                 b0, b1, beta = -b1, -b0, -1.0
             # A margin on the terms, and not on their sum, covers a short sum in any order.
-            low, high = a0 + b0 - ROUNDING * (abs(a0) + abs(b0)), a1 + b1 + ROUNDING * (abs(a1) + abs(b1))
+            low = a0 + b0 - (ROUNDING * (abs(a0) + abs(b0)) if a0 != 0 and b0 != 0 else 0.0)
+            high = a1 + b1 + (ROUNDING * (abs(a1) + abs(b1)) if a1 != 0 and b1 != 0 else 0.0)
             centre = r[a + CENTRE] + beta * r[b + CENTRE]
             rest = r[a + REST] + r[b + REST] + ROUNDING * (max(-a0, a1) + max(-b0, b1))
         elif operation == MULTIPLY:

@@ -111,7 +111,9 @@ class PointTracker:
         if (offer := self.offers.get(key)) is None:
             mask = self.pilot.mask
             allowed = [action for action, choice in self.choices.items() if mask[choice]]
-            offer = self.offers.keep(key, self.interface.offer(allowed, self.choices, ended=bool(bits & OVER and bits & LOST)))
+            offer = self.offers.keep(
+                key, self.interface.offer(allowed, self.choices, ended=bool(bits & OVER and bits & LOST))
+            )
         self.offer = offer
 
     def give_up(self) -> None:

@@ -89,16 +89,16 @@ def _box_after(t: Machine, cells: Cells, w: Work, cell: int, member: int, steps:
     gather(t, box, first, False)
     for k in range(n if w.members > 1 else 0):
         d, start = first + k * t.stride, state_after(t, 0) + k * t.stride
-        if r[d] == r[start] and r[d + HIGH] == r[start + HIGH] and r[d + REST] == r[start + REST]:  # it is at rest
-            at = cells.places[6 * k] + 3 * (cell // cells.places[6 * k + STRIDE] % cells.places[6 * k + COUNT])
-            t.boxes[box + 2 * k], t.boxes[box + 2 * k + 1] = cells.cuts[at + 1], cells.cuts[at + 2]
-            continue
         centre, reach = r[d + CENTRE], r[d + REST] + _MARGIN * r[d + SIZE]
         for i in range(n):
             centre += r[d + TERMS + i] * w.shares[2 * (member * n + i)]
             reach += abs(r[d + TERMS + i]) * w.shares[2 * (member * n + i) + 1]
         t.boxes[box + 2 * k] = min(max(r[d], centre - reach), r[d + HIGH])
         t.boxes[box + 2 * k + 1] = max(min(r[d + HIGH], centre + reach), r[d])
+        for end in range(2 if w.linear[k] and r[d + TERMS + k] == r[start + TERMS + k] else 0):
+            if r[d + end] == r[start + end]:  # nothing moves it this way, and the form would not show that
+                i = cell // cells.places[6 * k + STRIDE] % cells.places[6 * k + COUNT]
+                t.boxes[box + 2 * k + end] = cells.cuts[cells.places[6 * k] + 3 * i + 1 + end]
 
 
 def _lands(t: Machine, cells: Cells, w: Work, cell: int, box: int, mode: int, plan: int) -> bool:
