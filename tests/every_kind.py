@@ -4,6 +4,7 @@ from fractions import Fraction
 from functools import partial
 
 from known_models import ROOT
+from small_systems import settling
 from uncertain_models import random_case
 
 import verishield as vs
@@ -59,3 +60,4 @@ KINDS = {
     "belief": (lambda: vs.with_observations(lake(), lambda cell: cell // 4), shield()),
 }
 """For each kind: what makes the model, and what makes the claim from it."""
+CONTINUOUS = {"continuous": (settling, shield(cells=(5, 4)))}

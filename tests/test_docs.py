@@ -16,6 +16,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 SHOWN = re.compile(r"^print\(.*\)  # (True|False|\((?:(?:\d+|'\w+'),? ?)*\))$", re.MULTILINE)
 """A comment that gives a Boolean or a tuple of names as the output must be right."""
+SHORTER = {"continuous_control.py": ["512"]}
+"""Arguments that cut an example's training short."""
 
 
 @pytest.fixture
@@ -68,7 +70,7 @@ def test_links_lead_to_files(page):
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda script: script.name)
 def test_example_runs(script, monkeypatch, capsys):
     path = Path("examples", script.name).resolve()
-    monkeypatch.setattr(sys, "argv", [str(path)])
+    monkeypatch.setattr(sys, "argv", [str(path), *SHORTER.get(script.name, [])])
     monkeypatch.syspath_prepend(path.parent)
     require_extras(path.read_text())
     runpy.run_path(str(path), run_name="__main__")

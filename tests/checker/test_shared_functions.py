@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
-from every_kind import KINDS
+from every_kind import CONTINUOUS, KINDS
 from tampering import forget
 
 import verishield as vs
@@ -28,6 +28,8 @@ HANDS_OVER_DATA = {
     "native/kernel.py: _kind",
     "native/kernel.py: _leaves",
     "native/kernel.py: for_python",
+    "resources/threads.py: cores",
+    "resources/threads.py: in_parts",
     # These pass on the user's limits, which can end a check but never pass one.
     "resources/deadline.py: Deadline.check",
     "resources/deadline.py: Deadline.left",
@@ -114,7 +116,7 @@ def calls():
     synthesis, checkers = set(), {}
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("VERISHIELD_KERNELS", "python")
-        for kind, (load, make) in KINDS.items():
+        for kind, (load, make) in (KINDS | CONTINUOUS).items():
             model = load()
             forget(model)
             clear_caches()

@@ -11,7 +11,7 @@ from collections import defaultdict
 from importlib import import_module
 from pathlib import Path
 
-from every_kind import KINDS, lake
+from every_kind import CONTINUOUS, KINDS, lake
 from llvmlite import binding
 
 import verishield as vs
@@ -31,6 +31,8 @@ def pretend_to_be_an_arm():
 def use_every_kernel(folder):
     for load, make in KINDS.values():
         make(load())
+    for load, make in CONTINUOUS.values():
+        make(load()).allowed((0, 0))
     for mdp in lake(), vs.give_or_take(lake(), 0.02):
         vs.compare(mdp, horizon=3, episodes=5)
     walk = vs.from_function(lambda x: {"go": {x - 1: 0.5, x + 1: 0.5}}, 50, unsafe={0}, terminal={100})

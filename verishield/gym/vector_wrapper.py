@@ -31,6 +31,10 @@ from verishield.shields.base import Certified, Shield
 from verishield.shields.guarantee import Guarantee
 
 
+def _choose(enforcer: Enforcer, action: Any) -> int:
+    return enforcer.choose(action)
+
+
 class VectorShieldWrapper(VectorWrapper):
     """As `ShieldWrapper`, under each autoreset mode. Each copy has its own budget and memory.
 
@@ -128,13 +132,13 @@ class VectorShieldWrapper(VectorWrapper):
     @override
     def step(self, actions: Any) -> Batched:
         """Take each action if it is allowed, and otherwise its replacement."""
-        return self._take(Enforcer.choose, self._joint.places(actions, (self.num_envs,)) if self._joint else actions)
+        return self._take(_choose, self._joint.places(actions, (self.num_envs,)) if self._joint else actions)
 
     def step_distribution(self, probabilities: Any) -> Batched:
         """As `ShieldWrapper.step_distribution`, with a row of probabilities for each copy."""
         try:
             self._hand_over()
-            return self._take(Enforcer.sample, probabilities)
+            return self._take(lambda enforcer, shares: enforcer.sample(shares), probabilities)
         finally:
             for enforcer in self._each.enforcers:
                 enforcer.tracker.withdraw()
@@ -153,7 +157,7 @@ class VectorShieldWrapper(VectorWrapper):
             if self._batch is None or (told := self._batch.record(observations, terminated, info)) is None:
                 self._hand_over()
                 told = self._each.record(observations, terminated, info)
-                if decide is Enforcer.choose:
+                if decide is _choose:
                     self._gather(observations)
         last, said = told
         for part in filter(None, told) if self._joint else ():

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Hashable, Sequence
 from functools import cached_property
+from threading import get_ident
 from typing import Any, override
 
 import numpy as np
@@ -126,6 +127,11 @@ class LookAhead(_Continuous):
         count = len(self.chart.system.variables)
         return count, count + 1 + len(self.chart.choices)
 
+    def _pilot(self) -> Pilot:
+        """That of this thread. It keeps nothing from one call to the next."""
+        pilots: dict[int, Pilot] = vars(self).setdefault("_pilots", {})
+        return pilots.get(thread := get_ident()) or pilots.setdefault(thread, Pilot(self.chart))
+
     def _write(self, node: Any, pilot: Pilot, single: bool) -> None:
         (count, plan), kept = self._places, pilot.plan
         node[:count], node[count], node[count + 1 : plan] = pilot.state, single, pilot.mask
@@ -137,7 +143,7 @@ class LookAhead(_Continuous):
 
     @override
     def begin(self, library: Library, states: Any, uniforms: Any) -> Memory[Any]:
-        rows, pilot = self._rows(library, states), Pilot(self.chart)
+        rows, pilot = self._rows(library, states), self._pilot()
         nodes, covered = np.zeros((len(rows), self._places[1] + 1 + self.chart.depth)), np.zeros(len(rows), bool)
         pilot.read_as(rows.dtype.name)
         for i, pilot.state[:] in enumerate(rows):
@@ -153,7 +159,7 @@ class LookAhead(_Continuous):
     @override
     def _step(self, library: Library, memory: Memory[Any], actions: Any, states: Any, terminated: Any) -> Memory[Any]:
         before, taken, rows, ended = (self._rows(library, x) for x in (memory.node, actions, states, terminated))
-        (count, plan), pilot = self._places, Pilot(self.chart)
+        (count, plan), pilot = self._places, self._pilot()
         nodes, kept = np.zeros_like(before), np.zeros(len(rows), bool)
         for i, node in enumerate(before):
             pilot.read_as("float32" if node[count] else "float64")

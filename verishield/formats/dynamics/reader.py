@@ -66,7 +66,8 @@ def from_dynamics(
         raise InputError("unsafe: a list of hazards may not hold None")
 
     middle = [tuple((each.low + each.high) / 2 for each in part) for part in (variables, controls, noises)]
-    with suppress(Exception):  # whatever it sets up on its first call is not memory. Tracing reports any error
+    # Whatever it sets up on its first call is not memory. Tracing reports any error.
+    with suppress(Exception), np.errstate(all="ignore"):
         stepping(middle[0], list(middle[1]) or finite[0], middle[2])
     before = picture([step, *(function for _, function in functions)])
     tape, winds = trace_step(stepping, variables, finite, controls, noises, sorted(map(names.index, set(turning))))

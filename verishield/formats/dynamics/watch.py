@@ -1,5 +1,7 @@
 """Watches a user's function while it is traced: puts the stand-ins in place, and refuses chance and memory."""
 
+import gc
+import os
 import sys
 import threading
 from collections import deque
@@ -21,6 +23,7 @@ _LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "sympy", "mpmath"}
 _CHANCE = "random", "_random", "secrets", "time", "datetime", "uuid", "numpy.random"
 _DRAWS = "urandom", "rand", "randn", "randint", "normal", "input", "open"
 _MOST_VALUES = 100_000
+_OURS = os.path.dirname(__file__)
 _ABSENT = object()
 _one_at_a_time = threading.RLock()
 
@@ -38,7 +41,9 @@ def watching(tracer: Tracer) -> Iterator[None]:
     thread, swaps, monitoring = threading.get_ident(), replacements(), sys.monitoring
     patched: dict[int, tuple[dict[str, Any], dict[str, Any]]] = {}
 
-    def starts(_code: CodeType, _offset: int) -> None:
+    def starts(code: CodeType, _offset: int) -> object:
+        if code.co_filename.startswith(_OURS):
+            return monitoring.DISABLE
         names = sys._getframe(1).f_globals
         if threading.get_ident() == thread and id(names) not in patched:
             new = {}
@@ -47,22 +52,30 @@ def watching(tracer: Tracer) -> Iterator[None]:
                 new |= {name: stand_in for name, stand_in in BUILTINS.items() if name not in names}
             patched[id(names)] = names, {name: names.get(name, _ABSENT) for name in new}
             names.update(new)
+        return None
 
-    def calls(_code: CodeType, _offset: int, function: Any, first: Any) -> None:
+    def calls(code: CodeType, _offset: int, function: Any, first: Any) -> object:
+        if code.co_filename.startswith(_OURS):
+            return monitoring.DISABLE
         if threading.get_ident() == thread and _is_chance(function, first):
             raise tracer.refuse("it draws a random number, or reads the time or a file; give its bounds as noise=")
+        return None
 
-    with _one_at_a_time:
+    with _one_at_a_time, np.errstate(all="ignore"):
         if (tool := next((number for number in (4, 3, 5, 2) if monitoring.get_tool(number) is None), None)) is None:
             raise InputError("tracing needs one of Python's slots for monitoring, and other tools have taken them all")
         monitoring.use_tool_id(tool, "verishield")
+        collects = gc.isenabled()
         try:
+            gc.disable()  # the collector runs code that is not the function's
             monitoring.register_callback(tool, monitoring.events.PY_START, starts)
             monitoring.register_callback(tool, monitoring.events.CALL, calls)
             monitoring.set_events(tool, monitoring.events.PY_START | monitoring.events.CALL)
             yield
         finally:
             monitoring.free_tool_id(tool)
+            if collects:
+                gc.enable()
             for names, before in patched.values():
                 names.update(before)
                 for name in (name for name, value in before.items() if value is _ABSENT):

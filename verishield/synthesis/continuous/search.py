@@ -147,7 +147,7 @@ class Search:
         looks, coarse = len(region.plans[0]) > 1, Grid.even(system, self.bounds, [1] * self.count)
         guide = np.array([NO_GUIDE], np.int16)
         if looks and region.alive.any():
-            coarse = Grid.even(system, self.bounds, [min(int(GUIDE ** (1 / self.count)), 200)] * self.count)
+            coarse = Grid.even(system, self.bounds, [min(int(GUIDE ** (1 / self.count)), 100)] * self.count)
             guide = guide_to(
                 system, found.grid, region.alive, coarse, region.choices, region.plans, self.deadline, self.limits
             )
