@@ -86,6 +86,29 @@ def steer(state, turn):
     return x + 0.2 * math.cos(heading), y + 0.2 * math.sin(heading), heading + 0.2 * turn
 
 
+def hover(state, throttle):
+    height, climb, lift = state
+    return height + 0.1 * climb, climb + 0.1 * lift, lift + 0.3 * (throttle - lift)
+
+
+def drone():
+    """Its thrust lags, and the ceiling is out of reach."""
+
+    def step(state, throttle):
+        height, climb, lift = hover(state, throttle)
+        return min(height, 10), min(max(climb, -6), 6), min(max(lift, -4), 4)
+
+    bounds, initial = {"height": (0, 10), "climb": (-6, 6), "lift": (-4, 4)}, {"height": (4, 6), "climb": 0, "lift": 0}
+    return vs.from_dynamics(step, bounds=bounds, actions=[-4, 0, 4], initial=initial)
+
+
+def climbs_in_time(state):
+    while state[0] >= 0 and min(state[1:]) < 0:
+        height, climb, lift = hover(state, 4)
+        state = min(height, 10), max(climb, -6), lift
+    return state[0] >= 0
+
+
 def braking_car():
     """It must stop short of a wall."""
     bounds, initial = {"x": (0, 100), "v": (0, 20)}, {"x": (0, 10), "v": (0, 5)}
@@ -127,6 +150,7 @@ def turns_in_time(state, turn):
 
 
 SOLVED = {
+    "drone": (drone, climbs_in_time),
     "braking car": (braking_car, lambda s: lasts(brake, s, lambda s: s[0] < 100, -4)),
     "cruise control": (cruise_control, lambda s: s[0] > 2 and lasts(follow, s, lambda s: s[0] > 2, -5, [-3])),
     "Dubins car": (
@@ -134,4 +158,4 @@ SOLVED = {
         lambda s: any(lasts(steer, s, in_arena, t) or turns_in_time(s, t) for t in (-1, 1)) and in_arena(s),
     ),
 }
-"""Each with whether a state is in its true region: whether the hardest braking, or the hardest turn, is safe there."""
+"""Each with whether a state is in its true region: whether the hardest braking, climb or turn is safe there."""

@@ -28,7 +28,6 @@ HANDS_OVER_DATA = {
     "native/kernel.py: _kind",
     "native/kernel.py: _leaves",
     "native/kernel.py: for_python",
-    "resources/threads.py: cores",
     "resources/threads.py: in_parts",
     # These pass on the user's limits, which can end a check but never pass one.
     "resources/deadline.py: Deadline.check",
@@ -45,6 +44,8 @@ CLAIMS = {
     "shields/risk.py: RiskBounds.upper",
 }
 """Parts of a claim that are made on demand. The checker believes none of them, and `test_faults` falsifies each."""
+THREADS = {"resources/threads.py: cores"}
+"""Synthesis asks this only of a large grid."""
 WORDS = {
     "model/mdp.py: MDP.scope",
     "model/names.py: Listed.__getitem__",
@@ -138,7 +139,7 @@ def test_what_synthesis_and_a_checker_both_run_only_hands_over_data(calls):
 def test_a_checker_runs_nothing_else_from_outside_its_package(calls):
     """So it shares nothing with the paths of synthesis that these small models do not take, either."""
     borrowed = {name for name in set().union(*calls[1].values()) if not name.startswith("checking/")}
-    assert borrowed - HANDS_OVER_DATA - WORDS - SHAPES == set()
+    assert borrowed - HANDS_OVER_DATA - WORDS - SHAPES - THREADS == set()
 
 
 def test_every_module_of_the_checker_was_watched(calls):

@@ -217,3 +217,24 @@ def test_a_copy_goes_on_with_the_episode(make):
     paths = [[tuple(twin.step(action)[0]) for _ in range(50)] for twin in twins]
     assert paths[0] == paths[1] == paths[2]
     assert env.step(action)[4]["guaranteed"]
+
+
+def test_gymnasiums_own_vector_environment_is_read_too():
+    for name, value in ("state", np.zeros((4, 2))), ("force_mag", 30):
+        envs = vs.VectorShieldWrapper(gymnasium.make_vec("CartPole-v1", 2), pole_shield())
+        envs.reset(seed=0)
+        envs.step(np.array([0, 1]))
+        assert envs.assumptions == ()
+        setattr(envs.unwrapped, name, value)
+        with pytest.raises(vs.MismatchError, match=r"without a step|parameters have changed"):
+            envs.step(np.array([0, 1]))
+        assert envs.unwrapped.steps.tolist() == [1, 1]
+
+
+def test_a_shield_that_misses_the_starts_or_whose_actions_are_ambiguous_is_refused_at_once():
+    with pytest.raises(vs.MismatchError, match="lacks the start theta in"):
+        vs.ShieldWrapper(gymnasium.make("Pendulum-v1"), **SWING | {"cells": 200})
+    backwards = vs.from_dynamics(lambda s, a: (s[0] / 2, a / 9), bounds={"x": (0, 9), "v": (0, 1)}, actions=[2, 1, 0])
+    with pytest.raises(vs.InputError, match="may stand for itself or for a place"):
+        vs.ShieldWrapper(Cart(), model=backwards, cells=3)
+    assert vs.ShieldWrapper(Cart(), model=backwards, cells=3, actions=[2, 1, 0]).shield.verified

@@ -1,9 +1,11 @@
 """What `from_dynamics` takes, and what it refuses."""
 
+import itertools
 import math
 import random
 import re
 import time
+from datetime import datetime
 from math import cos, sin
 
 import numpy as np
@@ -55,7 +57,7 @@ class Plant:
     gain = 0.3
 
     def step(self, state, a):
-        return [state[0] * self.gain, state[1] * a if isinstance(state[1], float) else 0]
+        return [state[0] * self.gain, state[1] * a if np.isscalar(state[1]) else 0]
 
 
 STEPS = {
@@ -70,6 +72,9 @@ STEPS = {
     "truth as a number": lambda s, a: ((s[0] > 0) * 2 - ((s[0] > 1) & (s[1] < 0)), math.copysign(s[0], s[1])),
     "angles": lambda s, a: (math.atan2(s[1], s[0]), np.arccos(s[1] / 2) + math.fmod(s[0], 0.7) + s[0] // 0.3),
     "a norm": lambda s, a: (np.linalg.norm(np.array([s[0], s[1], 1.0])), 2 ** s[1] + np.float64(2) / (3 + s[0])),
+    "tables": lambda s, a: (np.interp(s[0], [-1, 0, 1], [0, 2, 1]), np.select([s[0] > 1, s[0] > 0], [s[1], 2], a)),
+    "casts": lambda s, a: (np.array([np.float32(s[0]), np.round(s[1], 1)]) * np.isfinite(s[0])).astype(np.float32),
+    "whole parts": lambda s, a: (math.trunc(s[0]) + divmod(s[0], 0.3)[1], np.heaviside(s[1], 0.5) + np.rint(s[0])),
     "sympy's functions": lambda s, a: (sympy.sin(s[0]) * sympy.pi, sympy.Piecewise((s[0], s[1] > 0), (a, True))),
 }
 
@@ -92,6 +97,8 @@ def test_sympy_expressions_are_a_step_and_a_hazard():
     assert [system.hazards[0].evaluate(s) for s in ([1.5, 1], [1.5, -1])] == [True, False]
     with pytest.raises(vs.InputError, match=r"has the symbols \[u, w\]"):
         traced(step)
+    with pytest.raises(vs.InputError, match="no symbol wind"):
+        traced([x + w, v], noise={"wind": (0, 1)})
 
 
 def counts(state, a):
@@ -117,6 +124,15 @@ REFUSED = {
     "a random number": lambda s, a: (s[0] + (s[1] > 0.9999 and random.random() < 1e-9), s[1]),
     "random": lambda s, a: (s[0] + (np.random.default_rng().normal() > 9), s[1]),
     "the time": lambda s, a: (s[0] + (time.time() < 0), s[1]),
+    "reads the time": lambda s, a: (s[0] + (datetime.now().year < 2000), s[1]),
+    "1 in numpy": lambda s, a: (s[0] + ((np.abs(s[0]) > 1) + (np.abs(s[0]) > 1.9999)), s[1]),
+    "write not": lambda s, a: (s[0] + (s[1] > 0.9999 and ~(s[0] > 0)), s[1]),
+    "tests the type": lambda s, a: (s[0] + (s[1] > 0.9999 and type(s[0]) is float), s[1]),
+    "type of a number": lambda s, a: (s[0] + (s[1] > 0.9999 and isinstance(s[0], np.floating)), s[1]),
+    "or an array": lambda s, a: (s[0] + (s[1] > 0.9999 and np.array(s).dtype == np.float64), s[1]),
+    "is True": lambda s, a: (s[0] + ((s[1] > 0.9999) is True), s[1]),
+    "may or may not copy": lambda s, a: np.asarray(np.array(s), np.float64).__iadd__(1),
+    "no stand-in with out=": lambda s, a: np.sin(np.array(s), out=np.zeros(2)),
     "leave it out": swallows,
     "raises KeyError": lambda s, a: ({}[a], 0),
 }
@@ -132,15 +148,53 @@ def test_what_cannot_be_traced_is_refused_with_its_line(cause):
 
 
 def test_memory_is_refused_before_it_shows():
-    with pytest.raises(vs.InputError, match="changes CALLS, so it may depend on earlier calls"):
+    with pytest.raises(vs.InputError, match="can change CALLS, so it may depend on earlier calls"):
         traced(counts)
+    clock = itertools.count()
+    with pytest.raises(vs.InputError, match="can change clock"):
+        traced(lambda s, a: (s[0] + (next(clock) > 10**6), s[1]))
+    with pytest.raises(vs.InputError, match="can change seen"):
+        traced(lambda s, a, seen=[]: seen.append(a) or s)
+
+
+def caught(state, a):
+    try:
+        math.sqrt(abs(state[0] - 1) - 1e-5)
+    except ValueError:
+        return 9, 9
+    return 0, 0
+
+
+def single(state, a):
+    filled = np.zeros_like(np.array(state, np.float32))
+    filled[1] = 0.1
+    made = np.array([state[0], 0.1], np.float32)
+    return 9 * (abs(state[0] - 1) < 1e-5 and (made, filled)[a > 0][1] > np.float64(0.1)), 0
+
+
+@pytest.mark.parametrize("step", [caught, single, lambda s, a: (1 / (s[0] - 1), 0, 0)[1:]])
+def test_what_is_worked_out_counts_even_if_it_is_rounded_away_or_not_used(step):
+    assert vs.synthesise(traced(step), cells=(21, 1)).covers(np.array([[1, 0], [0, 0]])).tolist() == [False, True]
+
+
+def test_a_nan_that_numpy_discards_does_not_count():
+    system = traced(lambda s, a: (np.where(s[0] > 0, np.sqrt(s[0]), 0), 0))
+    assert vs.synthesise(system, cells=(21, 1)).share == 1
+
+
+@pytest.mark.parametrize("text", ["x>4", "x>4 & x<4.0001", "abs(x-4.5)<1e-6", "abs(x-3)<0.5", "v>0.9 | x<-3.5"])
+def test_a_hazard_on_another_turn_is_refused(text):
+    turning = {"bounds": BOUNDS | {"x": (-math.pi, math.pi)}, "periodic": ["x"]}
+    assert traced(lambda s, a: s, unsafe=["abs(x)>2", "x>2", "cos(x-3)>0.9", "abs(x)<0.3 & v>0"], **turning).hazards
+    with pytest.raises(vs.InputError, match=r"unsafe: it speaks of x beyond \[-3.14159, 3.14159\]"):
+        traced(lambda s, a: s, unsafe=text, **turning)
 
 
 def test_a_function_that_treats_floats_otherwise_is_found_out():
     with pytest.raises(vs.InputError, match=r"it gives x=.*what was traced gives"):
-        traced(lambda s, a: (s[0] + (type(s[0]) is float), s[1]))
+        traced(lambda s, a: (s[0] + (next(map(type, s)) is float), s[1]))
     with pytest.raises(vs.InputError, match=r"unsafe: in x=.*not give what was traced"):
-        traced(lambda s, a: s, unsafe=lambda s: type(s[0]) is float)
+        traced(lambda s, a: s, unsafe=lambda s: next(map(type, s)) is float)
 
 
 def test_too_many_ways_are_refused():

@@ -202,6 +202,29 @@ class ModelCopies(Copies):
         return self.core.entered.tolist()  # type: ignore[no-any-return]
 
 
+class PlantCopies(Copies):
+    """Those of Gymnasium's own vector CartPole, whose parameters and states can be read."""
+
+    _known: Any = None
+
+    @override
+    def _step(self, step: Callable[[Any], Batched], actions: Any) -> Batched:
+        if not self.worlds[0].governs(self.core, None, 0):
+            self.fault = "the environment's parameters have changed since the reset"
+            self._stop("")
+        if self._known is not None and not np.array_equal(self.core.state, self._known):
+            self._stop("changes the state of a copy without a step")
+        result = super()._step(step, actions)
+        self._known = self.core.state.copy()
+        return result
+
+    @override
+    def _reset(self, reset: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+        result = super()._reset(reset, arguments)
+        self._known = self.core.state.copy()
+        return result
+
+
 def listed(actions: Any) -> Any:
     """An array of any library, on any device, as a list."""
     return actions.tolist() if hasattr(actions, "tolist") else actions

@@ -12,10 +12,11 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 from verishield.errors import InputError
-from verishield.gym.copies import Batched, Copies, ModelCopies
+from verishield.gym.copies import Batched, Copies, ModelCopies, PlantCopies
 from verishield.gym.exploring_gate import Gates
 from verishield.gym.foresight import Observer
 from verishield.gym.gate import Report, described, world_of
+from verishield.gym.plant import Plant
 from verishield.gym.stack import core_of, no_layer
 from verishield.gym.vector import ModelVectorEnv
 from verishield.gym.worlds import Assigned, World
@@ -212,6 +213,6 @@ def copies_of(env: Any, gates: Gates, modelled: type | None) -> Copies:
         return ListedCopies(env, core, gates, modelled)
     if modelled is not None:
         raise no_layer(modelled)
-    return (ModelCopies if isinstance(core, ModelVectorEnv) else Copies)(
-        env, core, lenient, world_of(core, plants=gates.plants), gates.plants
-    )
+    world = world_of(core, plants=gates.plants)
+    kind = ModelCopies if isinstance(core, ModelVectorEnv) else PlantCopies if isinstance(world, Plant) else Copies
+    return kind(env, core, lenient, world, gates.plants)

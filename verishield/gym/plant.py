@@ -8,7 +8,7 @@ import numpy as np
 
 from verishield.errors import InputError
 from verishield.gym.classic_control import control_of
-from verishield.gym.stack import has_own_step
+from verishield.gym.stack import Checkpoint, has_own_step
 from verishield.gym.system_env import SystemEnv
 from verishield.gym.table_world import source_of
 from verishield.gym.worlds import World
@@ -24,7 +24,9 @@ def known_class(core: Any) -> type | None:
 
 def has_other_step(core: Any, known: Any) -> bool:
     """Whether its `step` is not the one that the known class came with."""
-    return type(core).step is not known.step or has_own_step(core) or known.step.__module__ != known.__module__
+    gated = isinstance(getattr(getattr(core.step, "func", None), "__self__", None), Checkpoint)
+    own = getattr(core.step.args[0], "__func__", None) is not known.step if gated else has_own_step(core)
+    return own or type(core).step is not known.step or known.step.__module__ != known.__module__
 
 
 class Plant(World):

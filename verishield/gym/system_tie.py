@@ -13,6 +13,7 @@ from verishield.gym.worlds import World
 from verishield.model.names import some
 from verishield.model.system import System
 from verishield.shields.continuous import ContinuousShield
+from verishield.shields.obstacles import box_words
 from verishield.shields.registry import Inquiry, kind_of, require_sound
 from verishield.tracking.follower import Interface
 from verishield.tracking.points import PointTracker
@@ -48,6 +49,11 @@ class SystemTie:
             enforced, self.difference = _rechecked(
                 shield, own, strict=world.stepper is not None and own is getattr(world, "parameters", None)
             )
+        if own is not None and own.initial is not None and not self.difference:
+            starting = replace(enforced, origin=replace(enforced.system, initial=own.initial))
+            if (missed := starting.uncovered_start) is not None:
+                advice = "leave cells out, or narrow the starts with initial="
+                self.difference = f"its region lacks the start {box_words(own, missed)}; {advice}"
         self.controller = enforced.compile(None, None)
         choices = _choices(enforced, space, names, by_place=own is not None)
         self.terms = _Terms({number: enforced.choices.names[choice] for number, choice in choices.items()})
@@ -128,6 +134,11 @@ def _choices(shield: ContinuousShield, space: Any, names: Sequence[Hashable] | N
         raise InputError(f"a continuous shield needs a Discrete or a Box action space, not {space}")
     actions = numbered_actions(space, names)
     if not by_place and set(actions.values()) == set(system.actions):
+        if names is None and tuple(actions.values()) != system.actions:
+            raise InputError(
+                f"the system's actions are {some(system.actions)}, so a number may stand for itself or for a place; "
+                "give actions=[...], the system's action for each of the environment's"
+            )
         return {number: system.actions.index(name) for number, name in actions.items()}
     if names is not None or len(actions) != len(system.actions):
         raise InputError(

@@ -87,12 +87,12 @@ class ContinuousShield(Shield):
 
     @property
     @override
-    def subject(self) -> Any:
+    def subject(self) -> System:  # type: ignore[override]
         return self.system
 
     @property
     @override
-    def observed(self) -> Any:
+    def observed(self) -> System:  # type: ignore[override]
         return self.system
 
     @property

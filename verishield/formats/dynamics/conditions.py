@@ -81,6 +81,10 @@ def from_sympy(role: str, given: Any, groups: Sequence[Sequence[str] | int]) -> 
             f"{role}: besides {', '.join(named)}, it has the symbols [{', '.join(others)}]; a step has one for each "
             "dimension of the action, and a condition has none"
         )
+    if unused := [
+        name for group in groups[2:] if not isinstance(group, int) for name in group if name not in map(str, symbols)
+    ]:
+        raise InputError(f"{role}: it has no symbol {unused[0]}, which is given as noise")
     order = [name for group in groups for name in (others if isinstance(group, int) else group)]
     # The generated code then holds none of the user's names.
     dummies = [sympy.Dummy() for _ in order]

@@ -5,14 +5,39 @@ import math
 import sys
 from collections.abc import Callable
 from functools import cache, partial, reduce
+from itertools import pairwise
 from types import ModuleType
 from typing import Any, override
 
 import numpy as np
 
-from verishield.formats.dynamics.reals import FUNCTIONS, Real, greatest, least
+from verishield.formats.dynamics.reals import FUNCTIONS, Real, greatest, least, node_of, number
+from verishield.formats.dynamics.tracer import tracing
 
-_PRECISE = None, float, np.float32, np.float64, "float32", "float64", "float"
+_FLOATS = np.dtype(np.float32), np.dtype(np.float64)
+SHARED = "asarray with a dtype may or may not copy an array, so neither can then be changed; use np.array"
+
+
+class _Array(np.ndarray[Any, Any]):
+    """It may be of float32, which rounds a known number too. So one that is put in it becomes an unknown."""
+
+    @override
+    def __setitem__(self, where: Any, values: Any) -> None:
+        super().__setitem__(where, _rounded(values) if self.dtype == object else values)
+
+    @override
+    def astype(self, dtype: Any, *more: Any, **named: Any) -> Any:
+        if self.dtype == object and np.dtype(dtype) in _FLOATS and _unknowns(self):
+            return _array(self, dtype) if named.get("copy", True) else _shared(self, dtype)
+        return np.asarray(self).astype(dtype, *more, **named)
+
+
+def _rounded(values: Any) -> Any:
+    def unknown(x: Any) -> Any:
+        return x if number(x) is None else Real(tracer, node_of(tracer, x))
+
+    tracer = tracing.get()
+    return np.frompyfunc(unknown, 1, 1)(np.array(values, object))
 
 
 def _unknowns(value: Any) -> list[Real]:
@@ -25,7 +50,7 @@ def _unknowns(value: Any) -> list[Real]:
 
 def _known(value: Any) -> Any:
     """An array that was made ready for unknown numbers, and got none, as it would have been."""
-    return value.astype(float) if isinstance(value, np.ndarray) and value.dtype == object else value
+    return np.asarray(value).astype(float) if isinstance(value, np.ndarray) and value.dtype == object else value
 
 
 class _StandIn:
@@ -43,9 +68,20 @@ class _StandIn:
         return getattr(self._original, name)
 
 
-def _each(original: Callable[..., Any], traced: Callable[..., Any]) -> _StandIn:
-    scalar = _StandIn(original, traced)
-    return _StandIn(original, lambda *xs: np.frompyfunc(scalar, len(xs), 1)(*xs))
+def _each(original: Callable[..., Any], traced: Callable[..., Any], quiet: bool = False) -> _StandIn:
+    def elementwise(*operands: Any, **named: Any) -> Any:
+        tracer = tracing.get()
+        if named.keys() - {"decimals"}:
+            raise tracer.refuse(f"{original.__name__} has no stand-in with {min(named)}=")
+        operands, earlier = (*operands, *named.values()), len(tracer.raising)
+        result = np.frompyfunc(_StandIn(original, traced), len(operands), 1)(*operands)
+        if quiet and original not in (np.isnan, np.isinf, np.isfinite):
+            tracer.quiet += tracer.raising[earlier:]
+            del tracer.raising[earlier:]
+        is_test = isinstance(result, np.ndarray) and all(isinstance(x, bool | np.bool) for x in result.flat)
+        return result.astype(bool) if is_test else result
+
+    return _StandIn(original, elementwise)
 
 
 _minimum, _maximum = _each(np.minimum, least), _each(np.maximum, greatest)
@@ -53,16 +89,47 @@ _minimum, _maximum = _each(np.minimum, least), _each(np.maximum, greatest)
 
 def _array(values: Any, dtype: Any = None, **keywords: Any) -> Any:
     """An enclosure holds float32 too, so a cast to that changes nothing. One to anything coarser is refused."""
-    return np.array(values, object if any(dtype == kind for kind in _PRECISE) else dtype, **keywords)
+    if dtype is not None and np.dtype(dtype) not in _FLOATS:
+        return np.array(values, dtype, **keywords)
+    single = dtype is not None and np.dtype(dtype) == np.float32
+    return np.array(_rounded(values) if single else values, object, **keywords).view(_Array)
 
 
 def _shared(values: Any, dtype: Any = None) -> Any:
-    return values if isinstance(values, np.ndarray) and dtype is None else _array(values, dtype)
+    if not isinstance(values, np.ndarray):
+        return _array(values, dtype)
+    result = values if dtype is None else _array(values, dtype)
+    if dtype is not None:
+        result.flags.writeable = values.flags.writeable = False
+    return result
 
 
 def _fillable(make: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
     made = make(*arguments, **keywords)
-    return made.astype(object) if made.dtype in (np.float32, np.float64) else made
+    if made.dtype == np.float64:
+        return made.astype(object)
+    return _array(made, np.float32) if made.dtype in (object, np.float32) else made
+
+
+def _cast(kind: type) -> Any:
+    stand_in: Any = _StandIn(kind, lambda x: x if type(x) is Real else _array(x, kind))
+    stand_in.dtype = np.dtype(kind)  # by which numpy takes it for a type
+    return stand_in
+
+
+def _where(condition: Any, *options: Any) -> Any:
+    tracing.get().quiet.clear()
+    return np.where(np.asarray(condition, bool), *map(_rounded, options))
+
+
+def _interpolated(x: Any, xs: Any, ys: Any) -> Any:
+    def one(x: Any) -> Any:
+        for (x0, y0), (x1, y1) in pairwise(zip(xs, ys, strict=True)):
+            if x < x1:
+                return y0 if x < x0 else y0 + (x - x0) * ((y1 - y0) / (x1 - x0))
+        return ys[-1]
+
+    return np.frompyfunc(one, 1, 1)(x)
 
 
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, **named: Any) -> Any:
@@ -81,7 +148,9 @@ def _extreme(original: Callable[..., Any], pair: Callable[..., Any], *values: An
 
 
 def _select(conditions: Any, choices: Any, default: Any = 0) -> Any:
-    return np.select([np.asarray(condition, bool) for condition in conditions], list(map(_array, choices)), default)
+    return reduce(
+        lambda rest, case: _where(*case, rest), reversed(list(zip(conditions, choices, strict=True))), default
+    )
 
 
 def _no_solver(*arguments: Any) -> Any:
@@ -107,12 +176,21 @@ class _Module(ModuleType):
 
 @cache
 def _stand_ins(module: ModuleType) -> dict[str, Any]:
-    own: dict[str, Any] = {name: _each(f, FUNCTIONS[name]) for name in FUNCTIONS if (f := vars(module).get(name))}
+    own: dict[str, Any] = {
+        name: _each(f, FUNCTIONS[name], module is np) for name in FUNCTIONS if (f := vars(module).get(name))
+    }
     traced: dict[str, Any] = {}
     if module is np:
-        traced = {"array": _array, "asarray": _shared, "clip": _clip, "select": _select}
+        traced = {"array": _array, "asarray": _shared, "clip": _clip, "select": _select, "where": _where}
+        traced |= {"interp": _interpolated}
+        own |= {"float32": _cast(np.float32), "float64": _cast(np.float64)}
+        own |= {f"{name}_like": partial(_fillable, getattr(np, f"{name}_like")) for name in ("zeros", "ones", "full")}
         own |= {name: partial(_fillable, getattr(np, name)) for name in ("zeros", "ones", "full", "eye")}
-        own |= {"empty": own["zeros"], "linalg": _Module(np.linalg, _stand_ins(np.linalg))}
+        own |= {
+            "empty": own["zeros"],
+            "empty_like": own["zeros_like"],
+            "linalg": _Module(np.linalg, _stand_ins(np.linalg)),
+        }
     elif module is np.linalg:
         traced = dict.fromkeys(["solve", "inv", "pinv", "lstsq", "det"], _no_solver)
     elif module is not math:

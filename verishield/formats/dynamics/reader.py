@@ -9,7 +9,7 @@ import numpy as np
 from verishield.errors import InputError
 from verishield.formats.dynamics.conditions import from_sympy, from_text, is_sympy
 from verishield.formats.dynamics.tracing import located, trace_condition, trace_step
-from verishield.formats.dynamics.trial import Stepping, compare_conditions, compare_steps
+from verishield.formats.dynamics.trial import Stepping, compare_conditions, compare_steps, require_one_turn
 from verishield.formats.dynamics.watch import picture
 from verishield.formats.hazards import OR
 from verishield.formats.selection import FUNCTION
@@ -82,10 +82,13 @@ def from_dynamics(
     compare_steps(system, stepping, "step")
     with located("a condition"):
         compare_conditions(system, functions)
+    for (role, _), condition in zip(functions, [*tapes, ending, target], strict=True):
+        if condition is not None:
+            require_one_turn(system, role, condition)
     after = picture([step, *(function for _, function in functions)])
     if changed := [key for key in before | after if before.get(key) != after.get(key)]:
         raise InputError(
-            f"step or a condition changes {changed[0].partition('.')[2].lstrip('.')}, so it may depend on earlier "
+            f"step or a condition can change {changed[0].partition('.')[2].lstrip('.')}, so it may depend on earlier "
             "calls; make that a variable, or leave it alone"
         )
     return system

@@ -8,7 +8,7 @@ from typing import Any, NoReturn, override
 
 import numpy as np
 
-from verishield.formats.dynamics.tracer import Tracer
+from verishield.formats.dynamics.tracer import Tracer, tracing
 from verishield.model import tape as op
 from verishield.model.system import at_any_precision
 
@@ -16,11 +16,17 @@ _WHOLE_POWERS = 64
 
 
 class Truth(int):
-    """The answer to a comparison. It counts as 0 or 1, and `~` negates it as it does one of numpy's."""
+    """The answer to a comparison. What differs between Python's Booleans and numpy's is refused."""
 
     @override
-    def __invert__(self) -> Truth:
-        return Truth(not self)
+    def __invert__(self) -> NoReturn:
+        raise tracing.get().refuse("~ negates numpy's Booleans and not Python's; write not")
+
+    @override
+    def __add__(self, other: Any) -> Any:
+        if self and isinstance(other, Truth | np.bool) and other:
+            raise tracing.get().refuse("True + True is 1 in numpy and 2 in Python; write or, or 1 * each")
+        return int(self) + other
 
     @override
     def __and__(self, other: int) -> Any:
@@ -134,7 +140,7 @@ class Real:
     __lt__, __gt__ = (_binary(_compared(op.BELOW), swapped) for swapped in (False, True))
     __le__, __ge__ = (_binary(_compared(op.AT_MOST), swapped) for swapped in (False, True))
     __eq__ = _binary(lambda a, b: a <= b and b <= a)
-    __ne__ = _binary(lambda a, b: ~(a == b))
+    __ne__ = _binary(lambda a, b: Truth(1 - (a == b)))
 
     def __bool__(self) -> bool:
         return bool(self != 0)
@@ -153,6 +159,12 @@ class Real:
 
     def __ceil__(self) -> Real:
         return -apply(op.FLOOR, -self)
+
+    def __trunc__(self) -> Any:
+        return math.floor(self) if self >= 0 else math.ceil(self)
+
+    def __divmod__(self, other: Any) -> Any:
+        return self // other, self % other
 
     def __round__(self, digits: int | None = None) -> Any:
         scale = 10.0 ** (digits or 0)
@@ -209,6 +221,16 @@ def _with_sign(size: Any, sign: Any) -> Any:
     return abs(size) if Real(sign.tracer, sign.tracer.widened(sign.node, 1e-30)) * 1.0 > 0 else -abs(size)
 
 
+def _exists(answer: bool) -> Callable[[Any], bool]:
+    """A test for NaN or infinity. Where the value may be one, the path fails."""
+
+    def test(x: Real) -> bool:
+        x.tracer.raising.append(x.node)
+        return answer
+
+    return test
+
+
 def _unary(operation: int) -> Callable[[Any], Any]:
     return lambda x: apply(operation, x)
 
@@ -241,8 +263,13 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "floor": math.floor,
     "ceil ceiling": math.ceil,
     "fmod": lambda a, b: a % abs(b) if a >= 0 else -(-a % abs(b)),
-    "minimum": least,
-    "maximum": greatest,
+    "trunc fix": math.trunc,
+    "rint round around": round,
+    "isfinite": _exists(True),
+    "isnan isinf": _exists(False),
+    "heaviside": lambda x, half: 1.0 if x > 0 else 0.0 if x < 0 else half,
+    "minimum fmin": least,
+    "maximum fmax": greatest,
     "radians deg2rad": lambda x: x * (math.pi / 180),
     "degrees rad2deg": lambda x: x * (180 / math.pi),
 }

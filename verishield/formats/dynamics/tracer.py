@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 
 from verishield.errors import InputError
 from verishield.model import tape as op
@@ -14,6 +15,7 @@ MOST_TESTS = 2000
 MOST_OPERATIONS = 200_000
 SLACK = 2.0**-18
 """As a share of its period: what rounding can add to a periodic variable that has turned as far as `TURNS` allows."""
+_PARTIAL = op.RECIPROCAL, op.ROOT, op.EXPONENTIAL, op.LOGARITHM, op.POWER, op.ARCSINE
 _ANY = -math.inf, math.inf
 
 type Test = tuple[int, int, int]
@@ -51,6 +53,10 @@ class Tracer:
         self._entries: list[int] = []
         self._forced: list[bool] = []
         self._tests: dict[Test, bool] = {}
+        self.raising: list[int] = []
+        """The results on this path that may not exist. Python raises then, whether or not they are used."""
+        self.quiet: list[int] = []
+        """The same for numpy, which as a rule gives NaN instead. A selection may discard them."""
 
     def refuse(self, cause: str) -> Untraceable:
         """The error to raise. It is kept, in case the function catches it."""
@@ -72,6 +78,8 @@ class Tracer:
         """The result of an operation."""
         b = a if b is None else b
         node = self._plain(operation, a, b)
+        if operation in _PARTIAL:
+            self.raising.append(node)
         if not (wound := self._wound(node, operation, a, b)):
             return node
         return self.slackened(node, wound)
@@ -155,6 +163,8 @@ class Tracer:
                 first, second = self._emit([a, b], slots)
                 forks.append((depth, len(code), len(slots)))
                 code.append((operation, first, second, 0))
+            if outcome is not None:
+                self._emit(self.raising + self.quiet, slots)
             if isinstance(outcome, Sequence):
                 code += [(op.OUTPUT, slot, slot, k) for k, slot in enumerate(self._emit(outcome, slots))]
             code.append((op.FAIL if outcome is None else op.YES if outcome else op.NO, 0, 0, 0))
@@ -167,7 +177,7 @@ class Tracer:
                 slots.popitem()
 
     def _run(self, function: Callable[[], Outcome]) -> Outcome:
-        self._tests = {}
+        self._tests, self.raising, self.quiet = {}, [], []
         try:
             outcome = function()
         except _Impossible, AssertionError:
@@ -197,6 +207,10 @@ class Tracer:
             return Tape(self.inputs, outputs, constants, tuple(self._code), tuple(self._entries))
         except ValueError as error:
             raise InputError(str(error)) from None
+
+
+tracing: ContextVar[Tracer] = ContextVar("tracing")
+"""The one that is at work."""
 
 
 def _rough(operation: int, a: Range, b: Range) -> Range:

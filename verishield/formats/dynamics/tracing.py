@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from verishield.errors import InputError
+from verishield.formats.dynamics.libraries import SHARED
 from verishield.formats.dynamics.reals import Real, Truth, greatest, least, node_of, number
 from verishield.formats.dynamics.tracer import SLACK, Outcome, Tracer, Untraceable
 from verishield.formats.dynamics.trial import Stepping
@@ -29,6 +30,7 @@ def located(role: str) -> Iterator[None]:
             pair for pair in traceback.walk_tb(error.__traceback__) if is_users(pair[0].f_globals.get("__name__"))
         ]
         cause = error if isinstance(error, Untraceable) else f"it raises {type(error).__name__}: {error}"
+        cause = SHARED if isinstance(error, ValueError) and "read-only" in str(error) else cause
         if not frames:
             raise InputError(f"{role} cannot be traced: {cause}") from error
         place = traceback.StackSummary.extract(frames[-1:])[0]

@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ import numpy as np
 from verishield.errors import InputError
 from verishield.model.grid import Choices
 from verishield.model.system import System
+from verishield.model.tape import OUTPUT, Tape
 from verishield.native.kernel import for_python
 from verishield.runtime import reach
 
@@ -72,6 +75,39 @@ def compare_conditions(system: System, functions: Sequence[tuple[str, Callable[[
                 and bool(function(tuple(state))) != (traced == reach.ENDS)
             ):
                 raise InputError(f"{role}: in {system.point(state)}, it does not give what was traced")
+
+
+def require_one_turn(system: System, role: str, condition: Tape) -> None:
+    """A condition sees a periodic variable within its bounds. Refuse one that was plainly written for another turn.
+
+    On the turns to either side, it must be the same as within the bounds, or else have one answer throughout.
+    """
+    read = {operand for line in condition.code if line[0] < OUTPUT for operand in line[1:3]}
+    for k in read.intersection(system.periodic):
+        (name, low, high), t = (
+            system.variables[k],
+            for_python(reach.machine_for(replace(system, hazards=(condition,)), Choices.of(system), 1, False)),
+        )
+        reach.move(t, box := reach.working_box(t, 2), 0, False)
+        misplaced = reach.answers(t, t.entries[t.choices + 1], box) == reach.GOES and read <= {
+            k,
+            *range(-len(condition.constants), 0),
+            *range(condition.inputs, max(read) + 1),
+        }
+        for _, state, _, _ in islice(_points(system), 12):
+            below, within, above = (
+                [
+                    condition.evaluate([*state[:k], low + (high - low) * (turn + (i + 0.41) / 240), *state[k + 1 :]])
+                    for i in range(240)
+                ]
+                for turn in (-1, 0, 1)
+            )
+            misplaced |= any(len(set(beside)) > 1 and beside != within for beside in (below, above))
+        if misplaced:
+            raise InputError(
+                f"{role}: it speaks of {name} beyond [{low:.6g}, {high:.6g}], where a condition never sees it; write "
+                f"it for that range, or with cos({name}-...)"
+            )
 
 
 def _put(t: Any, at: int, values: Sequence[float]) -> None:

@@ -1,13 +1,16 @@
 """Watches a user's function while it is traced: puts the stand-ins in place, and refuses chance and memory."""
 
+import dis
 import gc
 import os
 import sys
 import threading
+import warnings
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
+from io import IOBase
 from numbers import Number
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -16,12 +19,15 @@ import numpy as np
 
 from verishield.errors import InputError
 from verishield.formats.dynamics.libraries import BUILTINS, replacements
-from verishield.formats.dynamics.tracer import Tracer
+from verishield.formats.dynamics.reals import Real, Truth
+from verishield.formats.dynamics.tracer import Tracer, tracing
 from verishield.native.identity import globals_read
 
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "sympy", "mpmath"}
 _CHANCE = "random", "_random", "secrets", "time", "datetime", "uuid", "numpy.random"
 _DRAWS = "urandom", "rand", "randn", "randint", "normal", "input", "open"
+_LOOKS = type, isinstance, hasattr, getattr
+_TYPES = "it tests the type of a number or an array, or has `is True`, which depends on who calls it"
 _MOST_VALUES = 100_000
 _OURS = os.path.dirname(__file__)
 _ABSENT = object()
@@ -31,7 +37,7 @@ _one_at_a_time = threading.RLock()
 def is_users(module: object) -> bool:
     """Whether a module of this name may hold the user's dynamics."""
     name = str(module)
-    ours = name.startswith("verishield.") and name != "verishield.gym.classic_control"
+    ours = name.partition(".")[0] == "verishield" and name != "verishield.gym.classic_control"
     return not ours and name.partition(".")[0] not in _LIBRARIES
 
 
@@ -45,6 +51,8 @@ def watching(tracer: Tracer) -> Iterator[None]:
         if code.co_filename.startswith(_OURS):
             return monitoring.DISABLE
         names = sys._getframe(1).f_globals
+        if threading.get_ident() == thread and is_users(names.get("__name__")) and _asks_for_types(code):
+            raise tracer.refuse(_TYPES)
         if threading.get_ident() == thread and id(names) not in patched:
             new = {}
             if is_users(names.get("__name__")):
@@ -59,9 +67,12 @@ def watching(tracer: Tracer) -> Iterator[None]:
             return monitoring.DISABLE
         if threading.get_ident() == thread and _is_chance(function, first):
             raise tracer.refuse("it draws a random number, or reads the time or a file; give its bounds as noise=")
+        looks = any(function is each for each in _LOOKS) and issubclass(type(first), Real | Truth)
+        if looks and is_users(sys._getframe(1).f_globals.get("__name__")):
+            raise tracer.refuse(_TYPES)
         return None
 
-    with _one_at_a_time, np.errstate(all="ignore"):
+    with _one_at_a_time, tracing.set(tracer), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         if (tool := next((number for number in (4, 3, 5, 2) if monitoring.get_tool(number) is None), None)) is None:
             raise InputError("tracing needs one of Python's slots for monitoring, and other tools have taken them all")
         monitoring.use_tool_id(tool, "verishield")
@@ -82,8 +93,29 @@ def watching(tracer: Tracer) -> Iterator[None]:
                     del names[name]
 
 
+@lru_cache(1024)
+def _asks_for_types(code: CodeType) -> bool:
+    listing = list(dis.get_instructions(code))
+    for place, this in enumerate(listing):
+        after = [each.opname for each in listing[place + 1 : place + 4]]
+        if (
+            type(this.argval) is bool
+            and after[:1] == ["IS_OP"]
+            and not listing[place - 1].opname.startswith("LOAD_ATTR")
+        ):
+            return True
+        if (
+            this.opname == "LOAD_ATTR"
+            and this.argval == "dtype"
+            and not {"COMPARE_OP", "IS_OP", "CONTAINS_OP"}.isdisjoint(after)
+        ):
+            return True
+    return False
+
+
 def _is_chance(function: Any, first: Any) -> bool:
-    homes = getattr(function, "__module__", None), type(getattr(function, "__self__", first)).__module__
+    owner = getattr(function, "__self__", first)
+    homes = getattr(function, "__module__", None), (owner if type(owner) is type else type(owner)).__module__
     if any(type(home) is str and (home in _CHANCE or home.startswith("numpy.random")) for home in homes):
         return True
     return type(function).__name__ == "builtin_function_or_method" and function.__name__ in _DRAWS
@@ -99,6 +131,8 @@ def picture(function: Any) -> dict[str, object]:
             found[name] = hash(value.tobytes())
         elif isinstance(value, Number | str | None):
             found[name] = repr(value)
+        elif isinstance(value, Iterator) and not isinstance(value, IOBase):
+            found[name] = object()  # its place cannot be read, so it is taken to have moved
         elif id(value) not in seen:
             seen[id(value)], parts = value, _parts(value)
             found[name] = len(parts)
@@ -123,4 +157,9 @@ def _parts(value: Any) -> list[tuple[object, Any]]:
         return [] if isinstance(value, ModuleType) else [*own, ("class", type(value))]
     cells = zip(value.__code__.co_freevars, value.__closure__ or (), strict=True)
     own += [(name, cell.cell_contents) for name, cell in cells if "empty" not in repr(cell)]
-    return [*own, *globals_read(value).items(), *enumerate(value.__defaults__ or ())]
+    code, defaults, named = value.__code__, value.__defaults__ or (), globals_read(value)
+    own += zip(code.co_varnames[code.co_argcount - len(defaults) :], defaults, strict=False)
+    for module in [*named.values(), *map(sys.modules.get, code.co_names)]:
+        if isinstance(module, ModuleType) and is_users(module.__name__):
+            own += [(f"{module.__name__}.{name}", vars(module)[name]) for name in code.co_names if name in vars(module)]
+    return [*own, *named.items(), *(value.__kwdefaults__ or {}).items()]
