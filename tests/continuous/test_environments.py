@@ -63,7 +63,7 @@ def test_no_agent_drops_the_pole_alone_or_in_gymnasiums_own_vector_environment()
     assert all(fell == info["unsafe"] for _, _, fell, _, info in run(baseline, lambda s: int(random.integers(2)), 500))
     heavier = gymnasium.make("CartPole-v1")
     heavier.unwrapped.length = 1.0
-    with pytest.raises(vs.MismatchError, match="made for another environment: under its dynamics, in the cell"):
+    with pytest.raises(vs.MismatchError, match="does not fit the environment: under its dynamics, in the cell"):
         vs.ShieldWrapper(heavier, pole_shield())
 
 
@@ -204,7 +204,7 @@ def test_an_environment_of_ones_own_is_assumed_and_checked_at_each_step(tmp_path
 def test_a_shield_is_checked_again_on_the_dynamics_and_hazards_of_the_environment():
     assert vs.ShieldWrapper(vs.SystemEnv(cart(noise={"w": (0, 0.1)})), plain()).assumptions == ()
     for change in {"noise": {"w": (0, 0.4)}}, {"unsafe": "x>9"}, {"bounds": {"x": (0, 9), "v": (-3, 3)}}:
-        with pytest.raises(vs.MismatchError, match="made for another environment"):
+        with pytest.raises(vs.MismatchError, match="does not fit the environment"):
             vs.ShieldWrapper(vs.SystemEnv(cart(**change)), plain())
 
 
@@ -238,3 +238,33 @@ def test_a_shield_that_misses_the_starts_or_whose_actions_are_ambiguous_is_refus
     with pytest.raises(vs.InputError, match="may stand for itself or for a place"):
         vs.ShieldWrapper(Cart(), model=backwards, cells=3)
     assert vs.ShieldWrapper(Cart(), model=backwards, cells=3, actions=[2, 1, 0]).shield.verified
+
+
+def test_a_hazard_that_is_a_function_may_move_at_a_reset():
+    class Walled(MountainCarEnv):
+        wall = -1.15
+
+        def hit(self, state):
+            return state[0] <= self.wall
+
+    env = vs.ShieldWrapper(core := Walled(), unsafe=[core.hit, "position>0.55"], cells=300)
+    lowest = []
+    for core.wall in -1.15, -0.8, -1.15:
+        lowest.append(min(row[0][0] for row in run(env, TASKS["MountainCar-v0"][1], 200)))
+    assert -1.15 < lowest[0] == lowest[2] < -0.8 < lowest[1]
+    assert "say the same throughout an episode" in env.assumptions[0]
+
+
+def test_a_box_may_have_no_dimensions():
+    class Scalar(Cart):
+        action_space = Box(-1, 1, ())
+
+    system = vs.from_dynamics(
+        lambda s, a, w: push(s, 0, [a[()] + w[0]]),
+        bounds={"x": (0, 10), "v": (-3, 3)},
+        actions=Box(-1, 1, ()),
+        noise={"w": (-1.1, -1.1)},
+    )
+    env = vs.ShieldWrapper(Scalar(), model=system, cells=20, on_mismatch="continue")
+    env.reset(seed=0)
+    assert env.step(np.float32(0.5))[4]["executed_action"].shape == ()

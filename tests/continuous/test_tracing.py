@@ -72,6 +72,10 @@ STEPS = {
     "truth as a number": lambda s, a: ((s[0] > 0) * 2 - ((s[0] > 1) & (s[1] < 0)), math.copysign(s[0], s[1])),
     "angles": lambda s, a: (math.atan2(s[1], s[0]), np.arccos(s[1] / 2) + math.fmod(s[0], 0.7) + s[0] // 0.3),
     "a norm": lambda s, a: (np.linalg.norm(np.array([s[0], s[1], 1.0])), 2 ** s[1] + np.float64(2) / (3 + s[0])),
+    "the least item": lambda s, a: (
+        (d := [abs(s[0]), abs(s[1])]).index(min(d)),
+        (min(d) is d[0]) + 2 * math.isclose(*d, abs_tol=0.3),
+    ),
     "tables": lambda s, a: (np.interp(s[0], [-1, 0, 1], [0, 2, 1]), np.select([s[0] > 1, s[0] > 0], [s[1], 2], a)),
     "casts": lambda s, a: (np.array([np.float32(s[0]), np.round(s[1], 1)]) * np.isfinite(s[0])).astype(np.float32),
     "whole parts": lambda s, a: (math.trunc(s[0]) + divmod(s[0], 0.3)[1], np.heaviside(s[1], 0.5) + np.rint(s[0])),
@@ -117,7 +121,11 @@ REFUSED = {
     r"float\(\)": lambda s, a: (float(s[0]), s[1]),
     r"int\(\)": lambda s, a: ([0, 1][int(s[0] > 0) + int(s[1])], s[1]),
     "float": lambda s, a: (math.erf(s[0]), s[1]),
-    "needs a known value": lambda s, a: np.array(s, np.float16),
+    "needs a known value": lambda s, a: np.array(s, np.int64),
+    "uses float16": lambda s, a: (s[0] * np.float16(0.3), s[1]),
+    "uses int8": lambda s, a: (np.int8(100) * (s[0] > 1.9999) * 2, s[1]),
+    "may hold whole numbers": lambda s, a: np.array([max(0, s[0] + 1.9999), 0]).__setitem__(1, -0.9),
+    "whole numbers": lambda s, a: np.zeros_like(np.array([2 * math.floor(s[0]), 0])).__setitem__(1, -0.9),
     "a key": lambda s, a: ({0.5: 1}.get(s[0], 0), s[1]),
     "solvers": lambda s, a: np.linalg.solve(A, s),
     "draws a random": lambda s, a: (s[0] + (GENERATOR.random() < 1e-9), s[1]),
@@ -131,7 +139,7 @@ REFUSED = {
     "type of a number": lambda s, a: (s[0] + (s[1] > 0.9999 and isinstance(s[0], np.floating)), s[1]),
     "or an array": lambda s, a: (s[0] + (s[1] > 0.9999 and np.array(s).dtype == np.float64), s[1]),
     "is True": lambda s, a: (s[0] + ((s[1] > 0.9999) is True), s[1]),
-    "may or may not copy": lambda s, a: np.asarray(np.array(s), np.float64).__iadd__(1),
+    "asarray may or may not copy": lambda s, a: np.asarray(np.array(s), np.float64).__iadd__(1),
     "no stand-in with out=": lambda s, a: np.sin(np.array(s), out=np.zeros(2)),
     "leave it out": swallows,
     "raises KeyError": lambda s, a: ({}[a], 0),
@@ -175,6 +183,17 @@ def single(state, a):
 @pytest.mark.parametrize("step", [caught, single, lambda s, a: (1 / (s[0] - 1), 0, 0)[1:]])
 def test_what_is_worked_out_counts_even_if_it_is_rounded_away_or_not_used(step):
     assert vs.synthesise(traced(step), cells=(21, 1)).covers(np.array([[1, 0], [0, 0]])).tolist() == [False, True]
+
+
+def test_an_error_that_only_a_stand_in_raises_cannot_be_caught():
+    def step(state, a):
+        try:
+            return 9 * (abs(state[0] - 1) < 1e-5 and not state[0].is_integer()), 0
+        except Exception:
+            return 0, 0
+
+    with pytest.raises(vs.InputError, match=r"at line \d+ of .*test_tracing.py it catches AttributeError"):
+        traced(step)
 
 
 def test_a_nan_that_numpy_discards_does_not_count():

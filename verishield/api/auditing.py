@@ -9,6 +9,7 @@ import numpy as np
 
 from verishield.errors import InputError
 from verishield.io.numerals import text_above, text_below
+from verishield.io.sources import as_source
 from verishield.kinds.risk import FINE_GAP, unchecked_risk
 from verishield.model.arrays import Floats, Mask, owners, row_any
 from verishield.model.decisions import read_decision
@@ -185,7 +186,7 @@ def _subject(
 
 
 def _mask(mdp: MDP, given: Any) -> Mask:
-    if isinstance(given, Certified | str | os.PathLike):
+    if isinstance(given := as_source(given), Certified | str | os.PathLike):
         return shield_on(mdp, given).without_memory().permitted
     layout, permitted = mdp.layout, np.zeros(mdp.choices, bool)
     rows = given if isinstance(given, Mapping) else dict(enumerate(np.asarray(given, bool).astype(float)))

@@ -1,10 +1,10 @@
 """From a file's name, or `gym:ID`, to the reader for it."""
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
-from typing import Any, TypedDict, Unpack, overload
+from typing import Any, Protocol, TypedDict, Unpack, overload
 
 from verishield.errors import InputError
 from verishield.formats.cautions import quietly, warn_of
@@ -12,6 +12,7 @@ from verishield.formats.exchange.catalogue import READ, read_file
 from verishield.formats.hazards import Asked
 from verishield.formats.masks import settled
 from verishield.formats.selection import States
+from verishield.io.sources import Frame, framed, is_packed, read_text, unpacked_name
 from verishield.model.confidence import with_labelled_confidence
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
@@ -19,8 +20,9 @@ from verishield.model.system import System
 from verishield.resources.deadline import TIME_LIMIT
 from verishield.resources.files import StrPath
 from verishield.resources.limits import Limits
-from verishield.shields.suffixes import TABLES, is_table
+from verishield.shields.suffixes import TABLES
 lazy from verishield.formats.cassandra.reader import read_cassandra
+lazy from verishield.formats.jani.reader import read_jani
 lazy from verishield.formats.prism.reader import read_prism
 lazy from verishield.formats.rules.compiler import with_spec
 lazy from verishield.formats.table import read_model_table
@@ -30,8 +32,13 @@ lazy from verishield.model.modes import from_modes
 lazy from verishield.shields.storage import held_system
 
 GYM = "gym:"
-CASSANDRA = ".pomdp"
-_UNREAD = ".jani", ".lab", ".npy", ".sta", ".xls", ".xlsx"
+_OPENING = re.compile(r"(?:\s+|#[^\n]*)*+(?:(\{)|(discount|values|states|actions|observations)\s*:)")
+"""How JANI's and Cassandra's files begin. Others use .pomdp and .mdp for PRISM programs, so no suffix decides."""
+_UNREAD = ".lab", ".npy", ".sta", ".xls", ".xlsx"
+
+
+class _Frame(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = ...) -> object: ...
 
 
 class _Options(TypedDict, total=False):
@@ -41,6 +48,7 @@ class _Options(TypedDict, total=False):
     terminal: States
     initial: States
     spec: str | None
+    columns: Mapping[str, str] | None
     epsilon: object
     modes: Sequence[StrPath | Mapping[str, Any]]
     cut_off: bool
@@ -50,13 +58,17 @@ class _Options(TypedDict, total=False):
 
 
 @overload
-def load(model: StrPath, constants: Mapping[str, Any] | None = None, **options: Unpack[_Options]) -> MDP: ...
+def load(model: StrPath | _Frame, constants: Mapping[str, Any] | None = None, **options: Unpack[_Options]) -> MDP: ...
 @overload
 def load[Model: (MDP, POMDP, System)](
-    model: StrPath, constants: Mapping[str, Any] | None = None, *, kind: type[Model], **options: Unpack[_Options]
+    model: StrPath | _Frame,
+    constants: Mapping[str, Any] | None = None,
+    *,
+    kind: type[Model],
+    **options: Unpack[_Options],
 ) -> Model: ...
 def load(
-    model: StrPath,
+    model: StrPath | _Frame,
     constants: Mapping[str, Any] | None = None,
     *,
     unsafe: States = None,
@@ -65,6 +77,7 @@ def load(
     terminal: States = None,
     initial: States = None,
     spec: str | None = None,
+    columns: Mapping[str, str] | None = None,
     epsilon: object = None,
     modes: Sequence[StrPath | Mapping[str, Any]] = (),
     cut_off: bool = True,
@@ -73,8 +86,9 @@ def load(
     time_limit: float = TIME_LIMIT,
     kind: type | None = None,
 ) -> MDP | POMDP | System:
-    """Read `gym:ID`, a table (.csv, .tsv, .parquet), .drn, .umb, .tra, .json, .npz, or PRISM (any other name).
+    """Read `gym:ID`, a table or a data frame, .drn, .umb, .tra, .pexp, .json, .npz, JANI, Cassandra's format or PRISM.
 
+    Text may be compressed as .gz or .xz. `columns` has a table's own heading for each of ours.
     `constants` are PRISM's, or the keywords of `gymnasium.make`. `unsafe` and `goal` are PRISM expressions, or names
     of states. What the source marks unsafe stays unsafe, and `unsafe` adds to it; `only_unsafe` drops the source's own.
     With `cut_off=False` nothing need be unsafe, and without `unsafe` a model is then explored past its label "unsafe".
@@ -86,7 +100,8 @@ def load(
     A PRISM model that seems vast is listed only by a call that needs its states, and with `lazy` so is a small one.
     An environment with no table that can be trusted is explored as by `from_env`, within `time_limit` seconds.
     """
-    name, constants, limits = os.fspath(model), constants or {}, limits or Limits()
+    name = os.fspath(model) if isinstance(model, str | os.PathLike) else framed(model)
+    constants, limits = constants or {}, limits or Limits()
     if only_unsafe and unsafe is None and spec is None:
         raise InputError(f"{name}: --only-unsafe drops the source's own hazards, so give --unsafe or --spec with it")
     roles = {"unsafe": unsafe, "goal": goal, "terminal": terminal, "initial": initial}
@@ -98,6 +113,7 @@ def load(
         has_rule=spec is not None,
         limits=limits,
         time_limit=time_limit,
+        columns=columns,
     )
     with quietly():
         if modes or epsilon is not None:
@@ -119,9 +135,13 @@ def _read(model: StrPath, constants: Mapping[str, Any], asked: Asked, lazy: bool
         keywords = {key: getattr(asked, key) for key in ("unsafe", "only_unsafe", "goal", "terminal", "initial")}
         with make_environment(name.removeprefix(GYM), constants) as env:
             return model_of(env, keywords, asked.needs_unsafe, asked.limits, asked.time_limit)
-    suffix = Path(name).suffix.lower()
+    suffix = TABLES[0] if isinstance(name, Frame) else unpacked_name(name).suffix.lower()
+    if is_packed(name) and suffix in (".npz", ".parquet", ".shield"):
+        raise InputError(f"{name}: a {suffix} file is read in place, so unpack it first")
+    if asked.columns and suffix not in TABLES:
+        raise InputError(f"{name}: --columns is for a table")
     if suffix in _UNREAD:
-        known = ", ".join([*TABLES, *READ, CASSANDRA])
+        known = ", ".join([*TABLES, *READ, ".jani", ".pomdp"])
         raise InputError(f"{name}: a {suffix} file is not supported as a model; PRISM, {known} and gym:ID are")
     if suffix == ".shield":
         if constants or any(getattr(asked, role) for role in ("unsafe", "goal", "terminal", "initial")):
@@ -130,16 +150,21 @@ def _read(model: StrPath, constants: Mapping[str, Any], asked: Asked, lazy: bool
             )
         return held_system(name)
     if suffix in READ:
-        return with_labelled_confidence(read_file(name, constants, asked))
-    if suffix == CASSANDRA:
-        if constants:
-            raise InputError(f"{name}: a .pomdp file has no constants to set")
-        return read_cassandra(name, asked)
-    if is_table(name):
+        found = read_file(name, constants, asked)
+        return found if isinstance(found, POMDP) else with_labelled_confidence(found)
+    if suffix in TABLES:
         if constants:
             raise InputError(f"{name}: a table has no constants to set")
         return with_labelled_confidence(read_model_table(name, asked))
-    return read_prism(name, constants, asked, lazy)
+    text = read_text(name, asked.limits)
+    opening = _OPENING.match(text)
+    if suffix == ".jani" or (opening and opening[1]):
+        return read_jani(name, text, constants, asked, lazy)
+    if opening or (suffix == ".pomdp" and not re.search(r"\bendmodule\b", text)):
+        if constants:
+            raise InputError(f"{name}: a .pomdp file has no constants to set")
+        return read_cassandra(name, text, asked)
+    return read_prism(name, text, constants, asked, lazy)
 
 
 def _uncertain(

@@ -24,7 +24,7 @@ def add_model_arguments(
     parser: argparse.ArgumentParser,
     timed: bool = True,
     metavar: str = "MODEL",
-    what: str = "a PRISM file, .csv, .parquet, .drn, .umb, .tra, .json, .npz, .pomdp, or gym:ID",
+    what: str = "a PRISM or JANI file, .csv, .parquet, .drn, .umb, .tra, .json, .npz, .pomdp, or gym:ID",
 ) -> None:
     """MODEL, what it means, and the limits on it."""
     parser.add_argument("model", metavar=metavar, help=what)
@@ -42,6 +42,7 @@ def add_model_arguments(
     add("--goal", action=_Once, metavar="EXPR", help='written as --unsafe is (default: "goal", if there is one)')
     add("--terminal", action=_Once, metavar="NAMES", help="states of a table in which the episode ends")
     add("--initial", action=_Once, metavar="NAMES", help="the initial states of a table")
+    add("--columns", metavar="state=from,next_state=to", help="a table's own headings")
     add("--fully-observed", action="store_true", help="take a POMDP as though the agent saw its state")
     add("--epsilon", metavar="E", help="each probability may be off by up to E, differently at each step")
     add(
@@ -131,13 +132,20 @@ def _keyword(text: str) -> object:
         return text
 
 
+def _columns(text: str | None) -> dict[str, str] | None:
+    pairs = [item.partition("=") for item in re.split(r",(?=\s*\w+\s*=)", text)] if text else []
+    if len(columns := {name.strip(): heading.strip() for name, _, heading in pairs if heading.strip()}) < len(pairs):
+        raise InputError(f"--columns: expected each column once, as in state=from,next_state=to, not {text!r:.60}")
+    return columns or None
+
+
 def load_model(options: argparse.Namespace, cut_off: bool = True, lazy: bool = False) -> MDP:
     """The model that the arguments describe."""
     selections = {role: getattr(options, role) for role in ("unsafe", "goal", "terminal", "initial", "spec", "epsilon")}
     check_output(getattr(options, "output", None), *options.mode)
     selections["modes"] = [constants_of(options, [x]) if re.match(r"\s*\w+\s*=", x) else x for x in options.mode]
     selections |= {"only_unsafe": options.only_unsafe, "cut_off": cut_off, "limits": limits_of(options), "lazy": lazy}
-    selections["time_limit"] = options.time_limit
+    selections |= {"time_limit": options.time_limit, "columns": _columns(options.columns)}
     with quietly():
         model: MDP = load(options.model, constants_of(options), **selections)
     if not lazy:

@@ -1,5 +1,6 @@
 """A model as numpy or scipy.sparse arrays."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -188,11 +189,34 @@ def _offered(rows: Rows, marks: Ints, actions: int, available: ArrayLike | None)
     return offered[rows.source, rows.action]
 
 
+def _sparse_rewards(given: Any, parts: Any, index_by_shape: Mapping[tuple[int, ...], Any]) -> Floats:
+    """One sparse array, or a list of matrices of one shape. A matrix may have P's first two axes joined."""
+    arrays, whole = [part.tocoo() for part in parts], next(iter(index_by_shape))
+    (shape,) = {array.shape for array in arrays}
+    shape = (len(arrays), *shape) if parts is given else shape
+    shape = whole if shape not in index_by_shape and shape == (whole[0] * whole[1], whole[2]) else shape
+    if shape not in index_by_shape:
+        raise InputError(f"rewards has the shape {shape}, not one of {', '.join(map(str, index_by_shape))}")
+    cells = [k * math.prod(a.shape) + np.ravel_multi_index(a.coords, a.shape) for k, a in enumerate(arrays)]
+    index = index_by_shape[shape]
+    wanted = np.asarray(np.ravel_multi_index(index if isinstance(index, tuple) else (index,), shape))
+    keys, place = np.unique(np.concatenate([wanted, *cells]), return_inverse=True)
+    sums = np.bincount(place[len(wanted) :], np.concatenate([array.data for array in arrays]), len(keys))
+    if not np.isfinite(found := sums[place[: len(wanted)]]).all():
+        raise InputError("rewards holds NaN or an infinity")
+    return np.asarray(found, float)
+
+
 def _rewards(rewards: ArrayLike, index_by_shape: Mapping[tuple[int, ...], Any]) -> Floats:
+    parts = rewards if isinstance(rewards, list | tuple) else [rewards]
     try:
+        if len(parts) and all(hasattr(part, "tocoo") for part in parts):
+            return _sparse_rewards(rewards, parts, index_by_shape)
         array = np.asarray(rewards, float)
+    except InputError:
+        raise
     except TypeError, ValueError:
-        raise InputError("rewards must be a dense array of numbers") from None
+        raise InputError("rewards must be an array of numbers") from None
     if array.shape not in index_by_shape:
         raise InputError(f"rewards has the shape {array.shape}, not one of {', '.join(map(str, index_by_shape))}")
     found: Floats = array[index_by_shape[array.shape]]

@@ -1,9 +1,7 @@
 """What the source marks unsafe stays unsafe, and what the user names adds to it."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from verishield.errors import InputError
@@ -29,6 +27,8 @@ class Asked:
     limits: Limits
     time_limit: float = TIME_LIMIT
     """For exploring an environment."""
+    columns: Mapping[str, str] | None = None
+    """A table's own heading for each of these columns."""
 
     @property
     def needs_unsafe(self) -> bool:

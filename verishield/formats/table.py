@@ -30,7 +30,7 @@ OPTIONAL = "probability", "low", "high", "lower", "upper", "unsafe", "goal", "te
 def read_model_table(path: StrPath, asked: Asked) -> MDP:
     """States named in `unsafe`, `goal` and `terminal` add to what the columns mark. `initial` replaces its column."""
     limits, initial = asked.limits, asked.initial
-    table = read_table(path, REQUIRED, OPTIONAL, limits, REWARD)
+    table = read_table(path, REQUIRED, OPTIONAL, limits, REWARD, aliases=asked.columns)
     weights, weight, high = _probabilities(table)
     if not len(table):
         raise InputError(f"{path}: there are no rows under the header")

@@ -1,6 +1,6 @@
 """The world of an environment whose continuous dynamics are known: a classic control task, or a `SystemEnv`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from operator import attrgetter
 from typing import Any, Self, override
 
@@ -13,7 +13,9 @@ from verishield.gym.system_env import SystemEnv
 from verishield.gym.table_world import source_of
 from verishield.gym.worlds import World
 from verishield.model.system import System
+from verishield.model.tape import Tape
 lazy from verishield.formats.dynamics.reader import from_dynamics
+lazy from verishield.formats.dynamics.tracing import trace_condition
 lazy from verishield.formats.dynamics.trial import compare_steps
 
 
@@ -76,7 +78,8 @@ class Plant(World):
             raise InputError(f"{self.source}: its parameters {self.parameters} give no dynamics") from None
         if given.pop("only_unsafe", False) and "unsafe" in own:
             own["terminal"] = own.pop("unsafe")
-        hazards = [hazard for hazard in (own.pop("unsafe", None), given.pop("unsafe", None)) if hazard is not None]
+        added = given.pop("unsafe", [])
+        hazards = [*filter(None, [own.pop("unsafe", None)]), *(added if isinstance(added, list | tuple) else [added])]
         if needs_unsafe and not hazards:
             raise InputError(
                 f"{self.source}: nothing is unsafe; give unsafe (--unsafe) a condition on {', '.join(own['bounds'])}"
@@ -86,6 +89,13 @@ class Plant(World):
             system, self._real_step(control.parameters), f"the step of {self.source} is not the one that is known"
         )
         return system
+
+    def answers(self, conditions: Sequence[Any]) -> tuple[Tape, ...]:
+        """What functions of the state say now. A hazard may have moved since they were last traced."""
+        if not conditions or (control := control_of(self.stepper or object)) is None:
+            return ()
+        count = len(control.describe(*(x if isinstance(x, str) else float(x) for x in self.parameters))["bounds"])
+        return tuple(trace_condition("a condition", condition, count) for condition in conditions)
 
     def _real_step(self, names: tuple[str, ...]) -> Any:
         """That of a new environment of the class, with these parameters."""

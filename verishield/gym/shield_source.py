@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import gymnasium
@@ -28,11 +29,15 @@ from verishield.resources.memo import Memo
 from verishield.resources.signatures import signature
 from verishield.shields.base import Certified, Shield
 from verishield.shields.storage import shield_on, system_in
+lazy from verishield.formats.dynamics.conditions import is_sympy
 lazy from verishield.formats.rules.compiler import with_spec
 lazy from verishield.gym.system_tie import SystemTie
 
 WORLDS, PAIRS = 4096, 10_000_000
 """How many worlds keep their shields, and how many state-action pairs those may have together."""
+
+SYSTEMS = 64
+"""The same for continuous shields."""
 
 _MODEL_OPTIONS = "unsafe", "only_unsafe", "goal", "terminal", "initial"
 _OTHERS = "spec", "labels", "executor", "state"
@@ -110,8 +115,13 @@ class ShieldSource:
     def tie(self, world: World) -> Tie:
         """It is not compared with the world until its `look` is called."""
         if isinstance(world, Plant) or self.recipe.system is not None:
-            self.volatile = []
-            return self.ties.get(world) or self.ties.keep(world, self._tied_to_system(world))
+            given = (each if isinstance(each, list | tuple) else [each] for each in self.selections.values())
+            self.volatile, self.ties.room = (
+                [each for each in chain(*given) if callable(each) and not is_sympy(each)],
+                SYSTEMS,
+            )
+            moved = world, world.answers(self.volatile) if isinstance(world, Plant) else ()
+            return self.ties.get(moved) or self.ties.keep(moved, self._tied_to_system(world))
         self.ties.room = max(1, min(WORLDS, PAIRS // max(world.size, 1)))
         key = world, answers(() if world.judges else self.volatile, world)
         return self.ties.get(key) or self.ties.keep(key, self._tied(world))
@@ -123,7 +133,7 @@ class ShieldSource:
         own = plant.system(self.selections, needs_unsafe=recipe.system is None) if plant else None
         shield: Any = self.given or recipe.made(recipe.system or own, False)
         self.given = None if recipe.system is None else shield
-        return SystemTie(shield, world, own, self.space, self.actions, self.reads)
+        return SystemTie(shield, world, own, self.space, self.actions, self.reads, bool(self.volatile))
 
     def _tied(self, snapshot: World) -> Tie:
         recipe, selections = self.recipe, {} if snapshot.judges else self.selections

@@ -100,7 +100,7 @@ class BoxActions:
         space = self.space
         try:
             array = np.asarray(actions.tolist() if hasattr(actions, "tolist") else actions, float).reshape(
-                *count, *space.shape
+                (*count, *space.shape)
             )
         except TypeError, ValueError:
             array = np.array(np.nan)

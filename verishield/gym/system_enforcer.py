@@ -71,6 +71,10 @@ class SystemEnforcer(Enforcer):
         return action
 
     @override
+    def _misfit(self, difference: str | None) -> str | None:
+        return difference and f"the shield does not fit the environment: {difference}"
+
+    @override
     def _look_ahead(self) -> None:
         if self._over and self.tracker.guaranteed:
             ended = f"the episode has ended in {self.name()}"

@@ -40,10 +40,12 @@ class SystemTie:
         space: spaces.Space[Any],
         names: Sequence[Hashable] | None,
         reads: bool,
+        moves: bool,
     ) -> None:
         require_sound(shield)
         self.shield, self.world, self.by_state, self.space = shield, world, own is not None, space
         self.difference: str | None = None
+        self._moves = moves
         enforced = shield
         if own is not None and own.fingerprint != shield.fingerprint:
             enforced, self.difference = _rechecked(
@@ -84,7 +86,7 @@ class SystemTie:
     def assumptions(self, own_step: bool) -> tuple[str, ...]:
         """What the guarantee rests on that was not checked."""
         if isinstance(self.world, Plant):
-            return ()
+            return ("the functions that were given say the same throughout an episode",) * self._moves
         return ("the environment moves as the system says, which is checked only after each step",)
 
 

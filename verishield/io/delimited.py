@@ -1,6 +1,7 @@
 """What delimited text means: the rows that Python's `csv` reads in it, strictly, with spaces allowed before a cell."""
 
 import csv
+import io
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -13,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verishield.errors import InputError
+from verishield.io import sources
 from verishield.io.headings import Wanted
 
 SEPARATORS = ",;\t|"
@@ -44,7 +46,7 @@ def opened(path: str) -> Iterator[TextIO]:
     """The text, in which `csv` takes cells of any length. Bytes that are not UTF-8 fail later, if they are wanted."""
     limit = csv.field_size_limit(2**31 - 1)
     try:
-        with open(path, encoding="utf-8", errors="surrogateescape", newline="") as text:
+        with sources.opened(path) as stream, io.TextIOWrapper(stream, "utf-8", "surrogateescape", "") as text:
             yield text
     finally:
         csv.field_size_limit(limit)

@@ -1,8 +1,8 @@
 """Which of a table's headings are the columns that a reader wants, whether the table is a file or in memory."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 
 from verishield.errors import InputError
@@ -31,15 +31,30 @@ class Wanted:
     optional: Sequence[str] = ()
     prefix: str | None = None
     harmless: Sequence[str] = ()
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """The table's own heading for some of the columns."""
+
+    def __post_init__(self) -> None:
+        if unknown := self.aliases.keys() - {*self.required, *self.optional}:
+            raise InputError(
+                f"--columns: there is no column {min(unknown)}; there are {', '.join((*self.required, *self.optional))}"
+            )
+        if len(set(map(heading_key, self.aliases.values()))) < len(self.aliases):
+            raise InputError("--columns: one heading is given for two columns")
+
+    def _keys(self, header: Sequence[str]) -> list[str]:
+        ours = {heading_key(heading): heading_key(name) for name, heading in self.aliases.items()}
+        return [ours.get(key, key) for key in map(heading_key, header)]
 
     def missing(self, header: Sequence[str]) -> list[str]:
         """The required columns that a header lacks."""
-        keys = set(map(heading_key, header))
-        return [name for name in self.required if heading_key(name) not in keys]
+        keys, own = self._keys(header), set(map(heading_key, header))
+        lacking = [name for name in self.required if heading_key(name) not in keys and name not in self.aliases]
+        return lacking + [heading for heading in self.aliases.values() if heading_key(heading) not in own]
 
     def lacking(self, place: str, missing: Sequence[str]) -> InputError:
         """The error for those."""
-        needed = ", ".join(self.required)
+        needed = ", ".join(self.aliases.get(name, name) for name in self.required)
         return InputError(f"{place}: no column named {' or '.join(missing)}; the header must name {needed}")
 
     def positions(self, place: str, header: Sequence[str]) -> tuple[dict[str, int], list[str]]:
@@ -48,7 +63,7 @@ class Wanted:
             raise self.lacking(place, missing)
         prefixed = [heading.strip() for heading in header if self.prefix and heading.strip().startswith(self.prefix)]
         names = {heading_key(name): name for name in (*self.required, *self.optional, *prefixed)}
-        keys = list(map(heading_key, header))
+        keys = self._keys(header)
         absent = sorted(names.keys() - keys)
         for heading, key in zip(header, keys, strict=True):
             if key in names and keys.count(key) > 1:

@@ -1,6 +1,6 @@
 """Parquet files as columns of distinct values. Only this module needs pyarrow."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -45,6 +45,15 @@ def read_columns(path: StrPath, names: list[str], limits: Limits) -> list[Coded]
         if any(len(codes) != about.num_rows for codes, _, _ in columns):
             raise ValueError("its columns differ in length")
         return columns
+
+
+def frame_columns(place: str, frame: Any) -> tuple[list[str], Callable[[int], Coded]]:
+    """The headings of a data frame, and what reads the column at each."""
+    try:
+        table = pa.table(frame)
+    except (pa.ArrowException, ValueError, TypeError) as error:
+        raise InputError(f"{place}: each column must hold values of one type: {str(error)[:200]}") from None
+    return list(table.column_names), lambda at: _coded(place, table.column_names[at], table.column(at))
 
 
 def _coded(path: StrPath, name: str, column: Any) -> Coded:

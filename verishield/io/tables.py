@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -19,6 +20,7 @@ from verishield.errors import InputError
 from verishield.io import delimited
 from verishield.io.headings import Wanted
 from verishield.io.numerals import parse_number, ungrouped
+from verishield.io.sources import Frame, is_packed
 from verishield.resources import progress
 from verishield.resources.files import StrPath, replacing
 from verishield.resources.limits import Limits
@@ -109,11 +111,12 @@ def read_table(
     limits: Limits | None = None,
     prefix: str | None = None,
     harmless: Sequence[str] = (),
+    aliases: Mapping[str, str] | None = None,
 ) -> Table:
     """Read the columns that are `Wanted`."""
     try:
-        reader = _read_parquet if is_parquet(path) else _read_csv
-        return reader(str(path), Wanted(required, optional, prefix, harmless), limits or Limits())
+        reader = _read_parquet if is_parquet(path) or isinstance(path, Frame) else _read_csv
+        return reader(os.fspath(path), Wanted(required, optional, prefix, harmless, aliases or {}), limits or Limits())
     except OSError as error:
         raise InputError(f"{path}: cannot read: {error.strerror}") from error
     except UnicodeError:
@@ -170,7 +173,7 @@ def _read_csv(path: str, asked: Wanted, limits: Limits) -> Table:
     with delimited.opened(path) as text:
         header = delimited.read_header(text, asked)
         wanted, ignored = asked.positions(f"{path}:{header.line}", header.headings)
-        if size >= LARGE:
+        if size >= LARGE and not is_packed(path):
             start = text.tell()
             rows = regular.read_rows(text, header, list(wanted.values()), account)
             text.seek(start)
@@ -185,12 +188,15 @@ def _unescaped(cells: list[str]) -> list[str]:
 
 
 def _read_parquet(path: str, asked: Wanted, limits: Limits) -> Table:
-    header = parquet.headings(path)
+    header, read = parquet.frame_columns(path, path.data) if isinstance(path, Frame) else (parquet.headings(path), None)
     wanted, ignored = asked.positions(path, header)
-    found = [Column(*c) for c in parquet.read_columns(path, [header[i] for i in wanted.values()], limits)]
+    coded = (
+        map(read, wanted.values()) if read else parquet.read_columns(path, [header[i] for i in wanted.values()], limits)
+    )
+    found = [Column(*column) for column in coded]
     filled = np.any([np.array([bool(v.strip()) for v in c.values], bool)[c.codes] for c in found], axis=0)
     columns = {name: _in_order(column, filled) for name, column in zip(wanted, found, strict=True)}
-    return Table(path, "", 0, columns, np.flatnonzero(filled) + 1, ignored)
+    return Table(str(path), "", 0, columns, np.flatnonzero(filled) + 1, ignored)
 
 
 def _in_order(column: Column, rows: NDArray[np.bool_]) -> Column:

@@ -1,6 +1,7 @@
 """A log's columns, from a file or from memory."""
 
 import os
+import re
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -67,13 +68,22 @@ def _from_file(path: str, limits: Limits) -> Columns:
         counts = np.array(table.parse("count", partial(parse_count, most=MAX_STEPS)))[table.columns["count"].codes]
     return Columns(
         path,
-        {name: table.coded(name) for name in _NAMED if name in present},
+        _one_spelling({name: table.coded(name) for name in _NAMED if name in present}),
         {name: table.flags(name) for name in FLAGS if name in present},
         counts,
         present,
         table.place,
         partial(_clock_in_file, path, _clock(table.ignored), limits),
     )
+
+
+def _one_spelling(named: dict[str, tuple[Sequence[Hashable], Ints]]) -> dict[str, tuple[Sequence[Hashable], Ints]]:
+    """pandas makes floats of a column that it shifts. Beside a column of whole numbers, 1.0 is then the state 1."""
+    for floats, wholes in ("state", "next_state"), ("next_state", "state"):
+        spelt = zip((named[floats][0], named[wholes][0]), (r"-?[0-9]+\.0", r"-?[0-9]+"), strict=True)
+        if all(re.fullmatch(pattern, str(name)) for names, pattern in spelt for name in names):
+            named[floats] = [str(name).removesuffix(".0") for name in named[floats][0]], named[floats][1]
+    return named
 
 
 def _clock_in_file(path: str, heading: str | None, limits: Limits) -> NDArray[Any] | None:

@@ -6,6 +6,7 @@ an action, and a transient variable is an expression that is written out where i
 
 from collections import Counter
 from collections.abc import Iterable
+from itertools import count
 
 from verishield.model.operators import Span
 from verishield.model.valuations import pack_variables
@@ -64,18 +65,24 @@ class Builder:
         low = update.low and typed(self.front_end, at, update.low, DOUBLE, "a probability")
         return Update(high, update.assignments, low)
 
-    def action(self, label: str, parts: list[list[Command]]) -> None:
-        """Synchronise one command of each part. With no label, the action has the name of its first command."""
+    def action(self, label: str, parts: list[list[Command]], name: str | None = None) -> str:
+        """Synchronise one command of each part, and give the action's name.
+
+        That is its label, or else that of its first command. A `name` that is given gets a number if it is taken.
+        """
         if not parts or not all(parts):  # it is never enabled
-            return
-        name, writer = label or parts[0][0].name, dict[int, int]()
-        if name in self._actions:
+            return ""
+        numbered = (name if k == 1 else f"{name}#{k}" for k in count(1))
+        name = next(n for n in numbered if n not in self._actions) if name else label or parts[0][0].name
+        if name is None or name in self._actions:
             raise self.front_end.error(parts[0][0].at, f"a second action named {name}")
+        writer: dict[int, int] = {}
         for number, part in enumerate(parts if len(parts) > 1 else ()):
             for at, variable, _ in (a for command in part for update in command.updates for a in update.assignments):
                 if writer.setdefault(variable, number) != number:
                     raise self.front_end.error(at, f"two parts of the action {name} assign {self._ranges[variable][0]}")
         self._actions[name] = Action(name, label, parts)
+        return name
 
     def label(self, at: Place, name: str, condition: Expression) -> None:
         """Name the states in which a condition holds."""
@@ -93,7 +100,9 @@ class Builder:
         enabled = junction("|", None, [junction("&", None, each) for each in parts])
         labels = self._labels | {"init": junction("&", initial and initial.at, starts), "deadlock": negation(enabled)}
         paid = {
-            name: [Reward(label, typed(front_end, value.at, value, DOUBLE, "a reward")) for label, value in items]
+            name: [
+                item._replace(value=typed(front_end, item.value.at, item.value, DOUBLE, "a reward")) for item in items
+            ]
             for name, items in (rewards or {}).items()
         }
         return Program(self.source, front_end, pack_variables(self._ranges), actions, labels, paid, is_chain)

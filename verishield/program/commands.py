@@ -48,6 +48,22 @@ class Reward(NamedTuple):
 
     label: str | None
     value: Expression
+    source: tuple[str, str] | None = None
+    """An action's name and a command's, if it is only for the choices of that action that have that command."""
+
+
+class Taken(NamedTuple):
+    """What a choice is made of. `commands` are named only if the action offers several choices in the state."""
+
+    label: str | None
+    action: str
+    commands: tuple[str, ...]
+
+    def earns(self, reward: Reward) -> bool:
+        """Whether a choice's reward applies, if the state is right."""
+        if reward.source is None:
+            return self.label == reward.label
+        return self.action == reward.source[0] and (not self.commands or reward.source[1] in self.commands)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

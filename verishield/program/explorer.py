@@ -15,7 +15,7 @@ from verishield.model.rationals import nearest_double
 from verishield.model.valuations import Valuations
 from verishield.program import machine as vm
 from verishield.program import search
-from verishield.program.commands import Program, choice_name
+from verishield.program.commands import Program, Taken, choice_name
 from verishield.program.expressions import Expression
 from verishield.program.initial import initial_states
 from verishield.program.intervals import with_term_intervals
@@ -149,8 +149,8 @@ class Explorer:
             cause = f"the probability {nearest_double(min(values)):.10g} is negative"
         return self.runtime.error(self.compiled.commands[command].at, cause)
 
-    def _describe(self, number: int) -> tuple[str, list[str | None]]:
-        """An action's name, and the label of each choice that is mixed in it."""
+    def _describe(self, number: int) -> tuple[str, list[Taken]]:
+        """An action's name, and each choice that is mixed in it."""
         terms, names, labels = self.runtime.terms, [], []
         choices = [number]
         while terms[choices[-1], vm.OP] == vm.MIXED:
@@ -162,7 +162,7 @@ class Explorer:
                 commands.append(self.compiled.commands[command])
             name, label = self.compiled.actions[choice]
             names.append(choice_name(name, commands[::-1]))
-            labels.append(label)
+            labels.append(Taken(label, name, tuple(command.name for command in commands)))
         return "&".join(names), labels
 
     def model(self, specification: Specification) -> MDP:

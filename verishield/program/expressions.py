@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
+from operator import attrgetter
 from typing import Any, Protocol
 
 from verishield.errors import InputError
@@ -93,7 +94,7 @@ def operation(op: str, kind: str, at: Place, *operands: Expression) -> Expressio
 
 
 def junction(op: str, at: Place, operands: Sequence[Expression]) -> Expression:
-    """`&` or `|` of Boolean operands, flattened."""
+    """`&` or `|` of Boolean operands, flattened. Those that can fail come last, so any other can spare them."""
     decisive = op == "|"
     kept: list[Expression] = []
     for operand in operands:
@@ -102,10 +103,8 @@ def junction(op: str, at: Place, operands: Sequence[Expression]) -> Expression:
         elif operand.op != "const":
             kept.append(operand)
         elif operand.value == decisive:
-            if not any(earlier.fallible for earlier in kept):
-                return operand
-            kept.append(operand)
-            break
+            return operand
+    kept.sort(key=attrgetter("fallible"))
     if len(kept) > 1:
         return Expression(op, BOOL, at, kept, (0, 1))
     return kept[0] if kept else constant(not decisive, at)

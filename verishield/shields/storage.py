@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import overload
 
 from verishield.errors import InputError
+from verishield.io.sources import as_source
 from verishield.model.arrays import owners
 from verishield.model.mdp import MDP
 from verishield.model.pomdp import POMDP
@@ -41,7 +42,7 @@ def load_shield(
 
 def claim_on(mdp: MDP | POMDP | System, given: Certified | StrPath) -> Certified:
     """A claim, or the one in a file, for this model."""
-    if isinstance(given, str | os.PathLike):
+    if isinstance(given := as_source(given), str | os.PathLike):
         return load_shield(given, mdp)
     if not isinstance(given, Certified):
         raise InputError(f"expected a shield or its file, not {given!r:.60}")

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from verishield.errors import InputError
+from verishield.io.sources import Frame
 from verishield.resources.files import StrPath
 
 TABLES = ".csv", ".tsv", ".parquet"
@@ -11,7 +12,7 @@ EXPORTS = {".prism": "prism", ".smt2": "smtlib", ".py": "python"}
 
 def is_table(path: StrPath) -> bool:
     """Whether a file's name says that it is a table."""
-    return Path(path).suffix.lower() in TABLES
+    return isinstance(path, Frame) or Path(path).suffix.lower() in TABLES
 
 
 def check_name(path: StrPath) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from verishield.errors import InputError
+from verishield.io.sources import as_source
 from verishield.io.tables import read_table
 from verishield.model.arrays import Floats, Ints, Mask, owners, row_any, row_sums, shares
 from verishield.model.assembly import bad_sum
@@ -57,7 +58,7 @@ def base_policy(mdp: MDP, given: Any) -> Policy:
 
 
 def _listed_states(given: Any) -> Iterable[object]:
-    if isinstance(given, str | os.PathLike):
+    if isinstance(given := as_source(given), str | os.PathLike):
         return read_table(os.fspath(given), ["state", "action"], ["probability"]).names("state")
     return given if isinstance(given, Mapping) else ()
 
@@ -67,7 +68,7 @@ def read_policy(mdp: MDP, given: Any, role: str, fallback: Policy | None = None)
 
     A mapping or an array gives each state an action, or probabilities: by name, or in the order of the actions.
     """
-    is_file = isinstance(given, str | os.PathLike)
+    is_file = isinstance(given := as_source(given), str | os.PathLike)
     source = os.fspath(given) if is_file else role
     choices, weight, weights = _from_table(mdp, source) if is_file else _from_python(mdp, given, role)
     layout, start = mdp.layout, mdp.layout.choice_start

@@ -7,7 +7,6 @@ from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 from itertools import chain
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,10 +23,8 @@ from verishield.model.mdp import MDP, Specification
 from verishield.model.names import Listed, some
 from verishield.model.pomdp import POMDP, Emissions, observed
 from verishield.model.rationals import Rationals, nearest_double
-from verishield.resources.files import StrPath
 from verishield.resources.limits import Limits
 
-MAX_BYTES = 500_000_000
 MAX_WRITES = 1_000_000_000
 """The most cells that the entries of one table may set, with their wildcards written out."""
 
@@ -43,13 +40,14 @@ class _Cells(NamedTuple):
     code: Ints
 
 
-def read_cassandra(path: StrPath, asked: Asked) -> MDP | POMDP:
+def read_cassandra(source: str, text: str, asked: Asked) -> MDP | POMDP:
     """`unsafe` and `goal` name states, or transitions as in "reward<=-100". `initial` replaces the file's start.
 
     A file that declares no observations is an MDP.
     """
-    source, unsafe, goal, initial, limits = str(path), asked.unsafe, asked.goal, asked.initial, asked.limits
-    parser = Parser(source, _text(path, limits))
+    unsafe, goal, initial, limits = asked.unsafe, asked.goal, asked.initial, asked.limits
+    limits.check_memory(f"{source}: its text", 30 * len(text))
+    parser = Parser(source, text)
     file = parser.whole_file()
     states, actions = file.names["states"], file.names["actions"]
     if asked.needs_unsafe:
@@ -89,19 +87,6 @@ def read_cassandra(path: StrPath, asked: Asked) -> MDP | POMDP:
 def _own(size: int, count: int) -> Ints:
     """Every state has rows and so is kept, in order. What the model adds comes after, and gets -1."""
     return np.where(np.arange(size) < count, np.arange(size), -1)
-
-
-def _text(path: StrPath, limits: Limits) -> str:
-    try:
-        if (size := Path(path).stat().st_size) > MAX_BYTES:
-            raise UndecidedError(f"{path}: larger than the limit of {MAX_BYTES:,} bytes for a .pomdp file")
-        limits.check_memory(f"{path}: its text", 30 * size)
-        text = Path(path).read_text("utf-8-sig", errors="replace")  # only comments can hold what is replaced
-    except OSError as error:
-        raise InputError(f"{path}: cannot read: {error.strerror}") from error
-    if "\0" in text:
-        raise InputError(f"{path}: this is not UTF-8 text")
-    return text
 
 
 def _span(index: int, size: int) -> range:

@@ -110,8 +110,8 @@ class Parser:
 
     def _declaration(self, word: str) -> None:
         if word == "values":
-            self.file.costs = self._accept("cost")
-            if not self.file.costs and not self._accept("reward"):
+            self.file.costs = self._accept("cost") or self._accept("costs")
+            if not self.file.costs and not self._accept("reward") and not self._accept("rewards"):
                 raise self._unexpected("reward or cost")
         elif word == "discount":
             self._numbers(1, "the discount")

@@ -90,4 +90,10 @@ def from_sympy(role: str, given: Any, groups: Sequence[Sequence[str] | int]) -> 
     dummies = [sympy.Dummy() for _ in order]
     renamed = [each.xreplace({symbol: dummies[order.index(str(symbol))] for symbol in symbols}) for each in expressions]
     function = sympy.lambdify(dummies, renamed if is_list else renamed[0], "math")
-    return lambda *parts: function(*(x for part in parts for x in (part if hasattr(part, "__len__") else [part])))
+
+    def called(*parts: Any) -> Any:
+        """A `Piecewise` with no default gives None, where sympy itself has NaN."""
+        given = function(*(x for part in parts for x in (part if hasattr(part, "__len__") else [part])))
+        return [math.nan if x is None else x for x in given] if is_list else given
+
+    return called

@@ -1,12 +1,13 @@
 """Stand-ins for math, numpy, sympy, `min` and `max`. On known numbers, each does what the real one does."""
 
 import builtins
+import dis
 import math
 import sys
 from collections.abc import Callable
-from functools import cache, partial, reduce
+from functools import cache, lru_cache, partial, reduce
 from itertools import pairwise
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any, override
 
 import numpy as np
@@ -15,7 +16,10 @@ from verishield.formats.dynamics.reals import FUNCTIONS, Real, greatest, least, 
 from verishield.formats.dynamics.tracer import tracing
 
 _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
-SHARED = "asarray with a dtype may or may not copy an array, so neither can then be changed; use np.array"
+SHARED = (
+    "it changes an array that may hold whole numbers, or that asarray may or may not copy; make it with "
+    "np.array(..., dtype=float)"
+)
 
 
 class _Array(np.ndarray[Any, Any]):
@@ -92,7 +96,12 @@ def _array(values: Any, dtype: Any = None, **keywords: Any) -> Any:
     if dtype is not None and np.dtype(dtype) not in _FLOATS:
         return np.array(values, dtype, **keywords)
     single = dtype is not None and np.dtype(dtype) == np.float32
-    return np.array(_rounded(values) if single else values, object, **keywords).view(_Array)
+    made, whole = np.array(_rounded(values) if single else values, object, **keywords).view(_Array), tracing.get().whole
+    if dtype is None and all(
+        x.node in whole if type(x) is Real else not isinstance(x, float | np.floating) for x in made.flat
+    ):
+        made.flags.writeable = False
+    return made
 
 
 def _shared(values: Any, dtype: Any = None) -> Any:
@@ -108,7 +117,11 @@ def _fillable(make: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any
     made = make(*arguments, **keywords)
     if made.dtype == np.float64:
         return made.astype(object)
-    return _array(made, np.float32) if made.dtype in (object, np.float32) else made
+    if made.dtype not in (object, np.float32):
+        return made
+    like, filled = arguments[0], _array(made, np.float32)
+    filled.flags.writeable = made.dtype != object or not isinstance(like, np.ndarray) or like.flags.writeable
+    return filled
 
 
 def _cast(kind: type) -> Any:
@@ -122,7 +135,10 @@ def _where(condition: Any, *options: Any) -> Any:
     return np.where(np.asarray(condition, bool), *map(_rounded, options))
 
 
-def _interpolated(x: Any, xs: Any, ys: Any) -> Any:
+def _interpolated(x: Any, xs: Any, ys: Any, **others: Any) -> Any:
+    if others:
+        raise tracing.get().refuse(f"interp has no stand-in with {min(others)}=")
+
     def one(x: Any) -> Any:
         for (x0, y0), (x1, y1) in pairwise(zip(xs, ys, strict=True)):
             if x < x1:
@@ -140,8 +156,15 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, **named: Any) -> Any:
     return a if high is None else _minimum(a, high)
 
 
+@lru_cache(1024)
+def _seeks_the_item(code: CodeType) -> bool:
+    pairs = pairwise(dis.get_instructions(code))
+    return "index" in code.co_names or any(this.opname == "IS_OP" and last.argval is not None for last, this in pairs)
+
+
 def _extreme(original: Callable[..., Any], pair: Callable[..., Any], *values: Any, **keywords: Any) -> Any:
-    if keywords or not values:
+    caller = sys._getframe(1).f_code
+    if keywords or not values or _seeks_the_item(caller):  # only a fork gives back the very item
         return original(*values, **keywords)
     items = list(values[0] if len(values) == 1 else values)
     return reduce(pair, items) if any(type(item) is Real for item in items) else original(items)
@@ -151,6 +174,10 @@ def _select(conditions: Any, choices: Any, default: Any = 0) -> Any:
     return reduce(
         lambda rest, case: _where(*case, rest), reversed(list(zip(conditions, choices, strict=True))), default
     )
+
+
+def _is_close(a: Any, b: Any, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> Any:
+    return abs(a - b) <= greatest(rel_tol * greatest(abs(a), abs(b)), abs_tol)
 
 
 def _no_solver(*arguments: Any) -> Any:
@@ -193,7 +220,9 @@ def _stand_ins(module: ModuleType) -> dict[str, Any]:
         }
     elif module is np.linalg:
         traced = dict.fromkeys(["solve", "inv", "pinv", "lstsq", "det"], _no_solver)
-    elif module is not math:
+    elif module is math:
+        traced = {"isclose": _is_close}
+    else:
         traced = {"Min": BUILTINS["min"], "Max": BUILTINS["max"], "Matrix": _array, "Mod": lambda a, b: a % b}
         own["Piecewise"] = lambda *cases: next((value for value, holds in cases if holds), math.nan)
     return own | {name: _StandIn(getattr(module, name), function) for name, function in traced.items()}

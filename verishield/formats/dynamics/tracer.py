@@ -41,6 +41,8 @@ class Tracer:
         self.inputs, self.periods, self.refusal = len(ranges), periods, list[Untraceable]()
         self.unwound: set[int] = set()
         """The periodic inputs on whose turn the result was found to depend."""
+        self.whole: set[int] = set()
+        """The nodes that may be of the type int when the function is called on floats."""
         self.values: dict[int, float] = {}
         self.winding: dict[int, dict[int, float]] = {number: {number: 1.0} for number in periods}
         """For a node that grows with the turns of some inputs: by how much for each unit of them."""
@@ -78,6 +80,9 @@ class Tracer:
         """The result of an operation."""
         b = a if b is None else b
         node = self._plain(operation, a, b)
+        pair = [x in self.whole or (x < 0 and self.values[x].is_integer()) for x in (a, b)]
+        if operation == op.FLOOR or (any(pair) if operation in (op.LEAST, op.GREATEST) else all(pair)):
+            self.whole.add(node)
         if operation in _PARTIAL:
             self.raising.append(node)
         if not (wound := self._wound(node, operation, a, b)):

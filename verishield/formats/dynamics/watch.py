@@ -28,6 +28,9 @@ _CHANCE = "random", "_random", "secrets", "time", "datetime", "uuid", "numpy.ran
 _DRAWS = "urandom", "rand", "randn", "randint", "normal", "input", "open"
 _LOOKS = type, isinstance, hasattr, getattr
 _TYPES = "it tests the type of a number or an array, or has `is True`, which depends on who calls it"
+_OF_STAND_INS = TypeError, AttributeError, ValueError, NotImplementedError
+"""What a stand-in may raise where a float would not."""
+_NARROW = frozenset({"float16", "half", "int8", "int16", "uint8", "uint16", "uint32", "uint64"})
 _MOST_VALUES = 100_000
 _OURS = os.path.dirname(__file__)
 _ABSENT = object()
@@ -53,6 +56,12 @@ def watching(tracer: Tracer) -> Iterator[None]:
         names = sys._getframe(1).f_globals
         if threading.get_ident() == thread and is_users(names.get("__name__")) and _asks_for_types(code):
             raise tracer.refuse(_TYPES)
+        if (
+            threading.get_ident() == thread
+            and is_users(names.get("__name__"))
+            and (narrow := _NARROW.intersection(code.co_names))
+        ):
+            raise tracer.refuse(f"it uses {min(narrow)}, which rounds or wraps round more than is allowed for")
         if threading.get_ident() == thread and id(names) not in patched:
             new = {}
             if is_users(names.get("__name__")):
@@ -72,6 +81,17 @@ def watching(tracer: Tracer) -> Iterator[None]:
             raise tracer.refuse(_TYPES)
         return None
 
+    def caught(code: CodeType, _offset: int, error: BaseException) -> None:
+        frame = sys._getframe(1)
+        if (
+            threading.get_ident() == thread
+            and isinstance(error, _OF_STAND_INS)
+            and is_users(frame.f_globals.get("__name__"))
+        ):
+            tracer.refuse(
+                f"at line {frame.f_lineno} of {code.co_filename} it catches {error!r}, which floats may not raise"
+            )
+
     with _one_at_a_time, tracing.set(tracer), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         if (tool := next((number for number in (4, 3, 5, 2) if monitoring.get_tool(number) is None), None)) is None:
             raise InputError("tracing needs one of Python's slots for monitoring, and other tools have taken them all")
@@ -81,7 +101,10 @@ def watching(tracer: Tracer) -> Iterator[None]:
             gc.disable()  # the collector runs code that is not the function's
             monitoring.register_callback(tool, monitoring.events.PY_START, starts)
             monitoring.register_callback(tool, monitoring.events.CALL, calls)
-            monitoring.set_events(tool, monitoring.events.PY_START | monitoring.events.CALL)
+            monitoring.register_callback(tool, monitoring.events.EXCEPTION_HANDLED, caught)
+            monitoring.set_events(
+                tool, monitoring.events.PY_START | monitoring.events.CALL | monitoring.events.EXCEPTION_HANDLED
+            )
             yield
         finally:
             monitoring.free_tool_id(tool)
@@ -127,6 +150,9 @@ def picture(function: Any) -> dict[str, object]:
     pending, seen = deque([("", function)]), {}
     while pending and len(found) < _MOST_VALUES:
         name, value = pending.popleft()
+        if isinstance(value, np.ndarray | np.generic) and value.dtype == np.float16:
+            reached = name.partition(".")[2].lstrip(".")
+            raise InputError(f"step can reach {reached}, which is float16; only float32 and float64 are covered")
         if isinstance(value, np.ndarray):
             found[name] = hash(value.tobytes())
         elif isinstance(value, Number | str | None):

@@ -6,13 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from verishield.errors import InputError
+from verishield.io.sources import unpacked_name
 lazy from verishield.formats.exchange.explicit import Explicit, damaged_as
 lazy from verishield.formats.exchange.importing import to_model
 lazy from verishield.formats.hazards import Asked
+lazy from verishield.formats.observations import with_observations
 lazy from verishield.model.mdp import MDP
+lazy from verishield.model.pomdp import POMDP
 
 READ = {".drn": "a DRN file", ".umb": "a UMB file", ".tra": "a PRISM explicit model", ".npz": "an .npz file"}
-READ[".json"] = "a JSON model"
+READ |= {".json": "a JSON model", ".pexp": "a PRISM explicit model"}
 _WRITERS = dict.fromkeys([".csv", ".tsv", ".parquet"], "tabular") | {".json": "gym_json", ".npz": "npz"}
 _WRITERS |= {".drn": "drn", ".umb": "umb_writer", ".tra": "tra_writer"}
 DIALECTS = "prism", "storm"
@@ -22,9 +25,9 @@ def _module(name: str) -> Any:
     return import_module(f"verishield.formats.exchange.{name}")
 
 
-def read_file(path: str, constants: Mapping[str, Any], asked: Asked) -> MDP:
+def read_file(path: str, constants: Mapping[str, Any], asked: Asked) -> MDP | POMDP:
     """The model in a file whose suffix is in `READ`."""
-    suffix = Path(path).suffix.lower()
+    suffix = unpacked_name(path).suffix.lower()
     if constants and suffix != ".npz":
         raise InputError(f"{path}: {READ[suffix]} has no constants to set")
     with damaged_as(path, READ[suffix]):
@@ -33,8 +36,14 @@ def read_file(path: str, constants: Mapping[str, Any], asked: Asked) -> MDP:
         elif suffix == ".json":
             found = _module("gym_json").load(path, asked)
         else:
-            found = _module(suffix[1:]).read(path, asked.limits)
-    return to_model(found, asked) if isinstance(found, Explicit) else found
+            found = _module("tra" if suffix == ".pexp" else suffix[1:]).read(path, asked.limits)
+    if not isinstance(found, Explicit):
+        return found  # type: ignore[no-any-return]
+    mdp = to_model(found, asked)
+    if found.observations is None:
+        return mdp
+    shown = found.observations.tolist()
+    return with_observations(mdp, lambda state: shown[found.names.find(state)])
 
 
 def check_name(path: str, dialect: str | None) -> None:

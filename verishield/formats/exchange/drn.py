@@ -164,7 +164,7 @@ def _header(lines: Lines) -> tuple[dict[str, Any], Lines]:
             raise lines.error(row, f"{line[:40]!r} is not part of a DRN header")
         row += 1
     kind = header["@type"].upper()
-    if kind not in ("MDP", "DTMC"):
+    if kind not in ("MDP", "DTMC", "IMDP", "IDTMC"):
         cause = NO_OBSERVATIONS if kind == "POMDP" else f"this is a {kind[:20]}; only an MDP or a DTMC can be read"
         raise InputError(f"{lines.path}: {cause}")
     if "@parameters" in header:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,6 @@ from verishield.model.assembly import Rows
 from verishield.model.names import STAY, Names
 from verishield.model.rationals import ONE, Rationals
 from verishield.resources.files import StrPath
-from verishield.resources.limits import Limits
 
 INIT = "init"
 """The label of the initial states."""
@@ -55,6 +53,8 @@ class Explicit:
     """The branches that reach the goal although their targets are not goal states."""
     explored: Mapping[str, Any] | None = None
     """For the model of an explored environment: its words, what it rests on, and how it is read, as JSON data."""
+    observations: Ints | None = None
+    """What each state shows, if the agent does not see the state."""
     line: Ints | None = None
     """The line of each branch, in a text file."""
 
@@ -130,12 +130,6 @@ def damaged_as(path: StrPath, kind: str) -> Iterator[None]:
             raise InputError(f"{error.filename}: cannot read: {error.strerror}") from error
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
         raise InputError(f"{path}: not {kind}, or a damaged one: {cause[:200]}") from error
-
-
-def read_bytes(path: StrPath, limits: Limits, growth: int) -> bytes:
-    """A whole file, if there is room for `growth` times its size."""
-    limits.check_memory(str(path), growth * Path(path).stat().st_size)
-    return Path(path).read_bytes().removeprefix(b"\xef\xbb\xbf")
 
 
 def checked_starts(what: str, start: Ints, rows: int, total: int) -> Ints:

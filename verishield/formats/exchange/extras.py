@@ -1,7 +1,7 @@
 """What a model has and most formats have no place for, as JSON data that other tools pass over."""
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,12 +13,12 @@ from verishield.model.names import Listed, Names, Numbered, from_plain, plain
 from verishield.model.valuations import Valuations
 
 
-def tokens(names: Sequence[Hashable], forbidden: str, first: str = "") -> list[str]:
-    """Distinct words for these names, without the `forbidden` characters, and not beginning with one of `first`."""
+def tokens(names: Sequence[Hashable], forbidden: str, first: str = "", reserved: Collection[str] = ()) -> list[str]:
+    """Distinct words for names. None has a `forbidden` character, begins with one of `first`, or is `reserved`."""
     taken: dict[str, None] = {}
     for name in names:
         word = re.sub(f"[{forbidden}]", "_", str(name))
-        word = f"_{word}" if not word or word[0] in first else word
+        word = f"_{word}" if not word or word[0] in first or word in reserved else word
         while word in taken:
             word += f"_{len(taken)}"
         taken[word] = None

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from verishield.errors import InputError
-from verishield.formats.exchange.explicit import INIT, Explicit, read_bytes, spread
+from verishield.formats.exchange.explicit import INIT, Explicit, spread
 from verishield.formats.exchange.extras import extras_of, tokens, with_extras
 from verishield.formats.exchange.importing import assemble_labelled
 from verishield.formats.exchange.roles import RoleReader
@@ -19,6 +19,7 @@ from verishield.formats.exchange.variables import valuations
 from verishield.formats.hazards import Asked, require_unsafe
 from verishield.formats.masks import as_mask
 from verishield.io.numerals import parse_number
+from verishield.io.sources import read_bytes
 from verishield.model.arrays import Floats, Ints, Mask, starts
 from verishield.model.assembly import GOAL, TERMINAL, UNSAFE, Listing
 from verishield.model.decimals import as_doubles, exact_texts, float_texts, read_decimals

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from verishield.errors import InputError
-from verishield.formats.exchange.explicit import read_bytes
 from verishield.io.numerals import parse_number
+from verishield.io.sources import read_bytes
 from verishield.model.arrays import Ints
 from verishield.model.decimals import read_decimals
 from verishield.model.rationals import Rationals
@@ -81,7 +81,11 @@ class Lines:
     @classmethod
     def of(cls, path: str, limits: Limits) -> Lines:
         """The lines of a file that are not blank."""
-        text = read_bytes(path, limits, 2)
+        return cls.within(path, read_bytes(path, limits, 2), limits)
+
+    @classmethod
+    def within(cls, path: str, text: bytes, limits: Limits) -> Lines:
+        """Those of a text."""
         room = text.count(b"\n") + (text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else 0) + 1
         limits.check_memory(path, 2 * len(text) + 80 * room)
         at, end, number = np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room, np.int32)

@@ -20,13 +20,20 @@ from verishield.resources.files import replacing
 
 _BLOCK = 1 << 16
 _IDENTIFIER = "^A-Za-z0-9_", "0123456789"
+_RESERVED = frozenset(
+    "A C E F G I P R S U W X Pmax Pmin Rmax Rmin bool clock const ctmc ctmdp double dtmc endinit endinvariant "  # noqa: SIM905
+    "endmodule endobservables endrewards endsystem false filter formula func global init int invariant label lts max "
+    "mdp min module nondeterministic observable observables of pomdp popta prob probabilistic pta rate rewards "
+    "stochastic system true".split()
+)
+"""PRISM takes none of its keywords for an action."""
 
 
 def write(path: str, model: Explicit, storm: bool = False) -> list[str]:
     """No file is replaced until all are written. Parts of an older model of this name are removed."""
     if storm and model.upper is not None:
         raise InputError(f"{path}: Storm's dialect has no intervals; write .drn or .umb")
-    actions, labels = tokens(model.actions, *_IDENTIFIER), tokens(list(model.labels), *_IDENTIFIER)
+    actions, labels = tokens(model.actions, *_IDENTIFIER, _RESERVED), tokens(list(model.labels), *_IDENTIFIER)
     probabilities, exact = _decimals(model)
     sizes = {word: int(np.count_nonzero(mask)) for word, mask in zip(labels, model.labels.values(), strict=True)}
     extras = extras_of(model, actions, labels) | {"exact": exact, "sizes": sizes, "rewards": list(model.rewards)}

@@ -1,6 +1,6 @@
 """Reads UMB, the binary format that Storm, PRISM and Modest share."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
@@ -16,6 +16,7 @@ from verishield.formats.exchange.bitfields import Field, read_states
 from verishield.formats.exchange.bundle import read_bundle
 from verishield.formats.exchange.explicit import INIT, Explicit, checked_indices, checked_starts, spread
 from verishield.formats.exchange.extras import with_extras
+from verishield.io.numerals import parse_number
 from verishield.model.arrays import Floats, Ints, Mask
 from verishield.model.names import Numbered
 from verishield.model.rationals import Rationals, rationals_of
@@ -58,7 +59,8 @@ def _fields(index: Any) -> list[Field]:
 def _sizes(path: str, limits: Limits, index: Any) -> Mapping[str, int]:
     """The bytes of each member that is needed, once the model is of a kind and size that can be read."""
     system = index["transition-system"]
-    if index["format-version"] != VERSION:
+    # umbi writes the two numbers the other way round.
+    if index["format-version"] != VERSION and (index["format-version"], index.get("format-revision")) != (0, VERSION):
         raise InputError(
             f"{path}: it has format version {index['format-version']!r:.20}; this verishield reads {VERSION}"
         )
@@ -90,7 +92,10 @@ def read(path: str, limits: Limits) -> Explicit:
             raise ValueError(f"{name} has {len(members[name]):,} bytes, where the index calls for {size:,}")
     system = index["transition-system"]
     states, choices, branches = (system[f"#{entity}"] for entity in _ENTITIES)
-    weights, codes = _numbers(path, members.pop("branch-to-probability.bin"), system["branch-probability-type"])
+    parameters = index.get("file-data", {}).get("parameters")
+    extras = parameters.get("verishield", {}) if isinstance(parameters, dict) else {}
+    probabilities = members.pop("branch-to-probability.bin"), system["branch-probability-type"]
+    weights, codes = _numbers(path, *probabilities, list(map(parse_number, extras.get("exact", ()))))
     labels = {INIT: _flags(members.get("state-is-initial.bin", np.zeros(0, np.uint8)), states)}
     if np.count_nonzero(labels[INIT]) != system["#initial-states"]:
         raise ValueError("the number of initial states is not what the index says")
@@ -98,8 +103,6 @@ def read(path: str, limits: Limits) -> Explicit:
         holds = _flags(members[folder + "states/values.bin"], states)
         if name != INIT and not np.array_equal(labels.setdefault(name, holds), holds):
             raise ValueError(f"two different labels are named {name}")
-    parameters = index.get("file-data", {}).get("parameters")
-    extras = parameters.get("verishield", {}) if isinstance(parameters, dict) else {}
     ranges = {name: (low, high) for name, low, high, _ in extras.get("variables", [])}
     model = Explicit(
         path,
@@ -141,12 +144,21 @@ def _actions(members: Members, choices: int, count: int) -> tuple[Ints, list[str
     return action if len(index) == len(renumber) else np.array(renumber, np.int32)[action], list(index)
 
 
-def _numbers(path: str, data: NDArray[np.uint8], kind: Any) -> tuple[Rationals, Ints]:
-    """A table, and for each entity the index of its number, or of both ends of its interval."""
+def _numbers(path: str, data: NDArray[np.uint8], kind: Any, exact: Sequence[Fraction] = ()) -> tuple[Rationals, Ints]:
+    """A table, and for each entity the index of its number, or of both ends of its interval.
+
+    A double that is nearest to one of the `exact` numbers stands for that.
+    """
     name, bits = kind["type"], _bits(kind)
     ends = 1 + name.endswith("-interval")
     if name.removesuffix("-interval") == "double" and bits == 64 * ends:
         table, codes = rationals_of(data.view("<f8"), lambda row: f"{path}: entry {row // ends}")
+        if exact:
+            meant = Rationals.of(exact)
+            order = np.argsort(meant.nearest)
+            place = order[np.searchsorted(meant.nearest[order], data.view("<f8")).clip(max=len(order) - 1)]
+            codes = np.where(meant.nearest[place] == data.view("<f8"), len(table) + place, codes)
+            table, codes = table.followed_by(meant).compacted(codes)
         return table, codes.reshape(-1, ends)
     if name.removesuffix("-interval") != "rational" or bits % (128 * ends):
         raise InputError(f"{path}: {name!r:.40} with {bits} bits is no type for probabilities or rewards")

@@ -12,15 +12,18 @@ from verishield.formats.exchange.exporting import choice_rewards, for_other_tool
 from verishield.formats.exchange.extras import extras_of, tokens
 from verishield.formats.exchange.umb import ACTIONS, MAX_BITS, VALUES, VERSION
 from verishield.model.arrays import Mask, starts
-from verishield.model.decimals import as_doubles
+from verishield.model.decimals import as_doubles, exact_texts
 from verishield.model.valuations import Valuations, Variable
 from verishield.resources.limits import Limits
 
+_MOST_EXACT = 20_000_000
+"""The most characters of exact probabilities that go in the index."""
+
 
 def write(path: str, model: Explicit) -> list[str]:
-    """Probabilities are doubles if they all come back exactly from those, and otherwise rationals."""
+    """Probabilities are doubles, which PRISM takes, with a note of the exact ones. Failing that, rationals."""
     actions = tokens(model.actions, "\0")
-    kind, probabilities = _probabilities(path, model)
+    kind, probabilities, exact = _probabilities(path, model)
     members = {
         "state-to-choices.bin": model.choice_start.astype("<u8"),
         "state-is-initial.bin": _flags(model.labels[INIT]),
@@ -36,7 +39,10 @@ def write(path: str, model: Explicit) -> list[str]:
     system |= {"#branches": len(model.target), "#branch-actions": 0, "#observations": 0}
     system["branch-probability-type"] = kind
     index: dict[str, Any] = {"format-version": VERSION, "format-revision": 0, "transition-system": system}
-    index["file-data"] = {"tool": "verishield", "parameters": {"verishield": extras_of(model, actions)}}
+    index["file-data"] = {
+        "tool": "verishield",
+        "parameters": {"verishield": extras_of(model, actions) | ({"exact": exact} if exact else {})},
+    }
 
     def annotate(group: str, name: str, entity: str, kind: str, values: NDArray[Any]) -> None:
         known = index.setdefault("annotations", {}).setdefault(group, {})
@@ -49,8 +55,8 @@ def write(path: str, model: Explicit) -> list[str]:
         if name != INIT:
             annotate("aps", name, "states", "bool", _flags(mask))
     for name, give in model.rewards.items():
-        mean, exact = choice_rewards(model, values := give())
-        entity, values = ("choices", mean) if exact else ("branches", values)
+        mean, by_choice = choice_rewards(model, values := give())
+        entity, values = ("choices", mean) if by_choice else ("branches", values)
         annotate("rewards", name, entity, "double", values.astype("<f8"))
     if isinstance(model.names, Valuations) and model.names.variables:
         fields, members[VALUES] = _valuations(model.names)
@@ -63,19 +69,27 @@ def _flags(mask: Mask) -> NDArray[np.uint8]:
     return np.packbits(np.pad(mask, (0, -len(mask) % 64)), bitorder="little")
 
 
-def _probabilities(path: str, model: Explicit) -> tuple[dict[str, Any], NDArray[Any]]:
+def _probabilities(path: str, model: Explicit) -> tuple[dict[str, Any], NDArray[Any], list[str]]:
     weights, ends = model.weights, 1 + (model.upper is not None)
     codes = model.weight if model.upper is None else np.column_stack([model.weight, model.upper])
     suffix = "-interval" * (ends - 1)
+    doubles = {"type": "double" + suffix, "size": 64 * ends}, weights.nearest.astype("<f8")[codes]
     if len(as_doubles(weights)) == len(weights):
-        return {"type": "double" + suffix, "size": 64 * ends}, weights.nearest.astype("<f8")[codes]
+        return *doubles, []
+    texts, positive = exact_texts(weights), weights.nearest[weights.signs() > 0]
+    if (
+        len(np.unique(weights.nearest)) == len(set(texts))
+        and positive.min() > 1e-300
+        and sum(map(len, texts)) < _MOST_EXACT
+    ):
+        return *doubles, list(dict.fromkeys(texts))
     ratios = [weights.ratio(index) for index in range(len(weights))]
     size = 8 * (max(max(ratio).bit_length() for ratio in ratios) // 64 + 1)
     if 16 * size * ends > MAX_BITS:
         raise InputError(f"{path}: a probability needs more than the limit of {MAX_BITS:,} bits")
     Limits().check_memory(f"{path}: exact probabilities of {16 * size} bits each", 4 * size * codes.size)
     table = np.frombuffer(b"".join(part.to_bytes(size, "little") for ratio in ratios for part in ratio), np.uint8)
-    return {"type": "rational" + suffix, "size": 16 * size * ends}, table.reshape(len(ratios), -1)[codes]
+    return {"type": "rational" + suffix, "size": 16 * size * ends}, table.reshape(len(ratios), -1)[codes], []
 
 
 def _valuations(names: Valuations) -> tuple[list[dict[str, Any]], NDArray[np.uint8]]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from verishield.program.arithmetic import INT_MAX, INT_MIN, Value
 from verishield.program.builder import Builder
 from verishield.program.commands import Assignment, Command, Program, Reward, Update
 from verishield.program.expressions import BOOL, DOUBLE, INT, Expression, constant, deep_recursion, operation
+lazy from verishield.formats.prism.composition import vectors_of
 
 _ONE = Fraction(1)
 
@@ -35,7 +37,8 @@ def read_program(scope: Scope, text: str, constants: Mapping[str, object]) -> Pr
         scope.known[inner.name(declaration.at)] = _variable(builder, inner, declaration, tree.initial is not None)
     for definition in tree.formulas:
         scope.atom(definition.at)
-    actions = _actions(builder, modules, {inner.name(variable.at): owner for inner, owner, variable in declared})
+    owners = {inner.name(variable.at): owner for inner, owner, variable in declared}
+    actions = _actions(builder, modules, owners, tree.systems)
     for at, body in tree.labels:
         builder.label(at, scope.name(at)[1:-1], scope.typed(body, BOOL, "a label"))
     initial = scope.typed(tree.initial, BOOL, "an init block") if tree.initial else None
@@ -86,25 +89,34 @@ def _define(tree: Syntax, scope: Scope, declared: list[tuple[Scope, str, Declara
         scope.definitions[name] = definition
 
 
-def _set_constants(tree: Syntax, scope: Scope, given: Mapping[str, object]) -> None:
-    undefined = {scope.name(definition.at): definition for definition in tree.constants if definition.body is None}
+def require_constants(
+    scope: Scope, undefined: Mapping[str, Any], declared: Mapping[str, Any], given: Mapping[str, object]
+) -> None:
+    """Refuse unless just the undefined constants are given. The mappings have the place of each name."""
     for name in given.keys() - undefined.keys():
-        if name in scope.definitions:
-            raise scope.error(scope.definitions[name].at, f"{name} is defined in the file, so it cannot be set")
+        if name in declared:
+            raise scope.error(declared[name], f"{name} is defined in the file, so it cannot be set")
         raise InputError(f"{scope.source}: unknown constant {name}; those to set are: {', '.join(undefined) or 'none'}")
     if missing := [name for name in undefined if name not in given]:
         cause = f"undefined constant {', '.join(missing)}; set it with --const {','.join(f'{n}=...' for n in missing)}"
-        raise scope.error(undefined[missing[0]].at, cause)
+        raise scope.error(undefined[missing[0]], cause)
+
+
+def _set_constants(tree: Syntax, scope: Scope, given: Mapping[str, object]) -> None:
+    undefined = {scope.name(definition.at): definition for definition in tree.constants if definition.body is None}
+    places = {name: definition.at for name, definition in scope.definitions.items()}
+    require_constants(scope, {name: places[name] for name in undefined}, places, given)
     for name, definition in undefined.items():
         try:
-            scope.known[name] = constant(_given_value(given[name], definition.type), definition.at)
+            scope.known[name] = constant(given_value(given[name], definition.type), definition.at)
         except ValueError as error:
             raise scope.error(definition.at, f"{name} cannot be {given[name]!r}: {error}") from None
     for definition in tree.constants:
         scope.atom(definition.at)
 
 
-def _given_value(given: object, kind: str) -> Value:
+def given_value(given: object, kind: str) -> Value:
+    """What a user gave for a constant of a type. Raises ValueError."""
     if kind == BOOL:
         if str(given).strip().lower() not in ("true", "false"):
             raise ValueError("it must be true or false")
@@ -132,9 +144,12 @@ def _variable(builder: Builder, scope: Scope, declaration: Declaration, has_init
 
 
 def _actions(
-    builder: Builder, modules: Mapping[str, tuple[Scope, syntax.Module]], owners: Mapping[str, str]
+    builder: Builder,
+    modules: Mapping[str, tuple[Scope, syntax.Module]],
+    owners: Mapping[str, str],
+    systems: Mapping[str, syntax.Node],
 ) -> set[str]:
-    """Each module that uses a label takes part in its action, and an unlabelled command is alone. Gives the labels."""
+    """Gives the labels. With no system, each module that uses a label takes part in its action."""
     parts: dict[tuple[str, str], dict[str, list[Command]]] = {}
     for module, (scope, body) in modules.items():
         for at, action, condition, written in body.commands:
@@ -143,8 +158,15 @@ def _actions(
             command = builder.command(at, module, guard, updates)
             parts.setdefault((label, "" if label else command.name), {}).setdefault(module, []).append(command)
     for (label, _), by_module in parts.items():
-        builder.action(label, list(by_module.values()))
-    return {label for label, _ in parts}
+        if not (label and systems):
+            builder.action(label, list(by_module.values()))
+    if not systems:
+        return {label for label, _ in parts}
+    used = {module: [label for (label, _), own in parts.items() if label and module in own] for module in modules}
+    vectors = vectors_of(next(iter(modules.values()))[0].outer, systems, used)
+    for label, name, members in vectors:
+        builder.action(label, [parts[own, ""][module] for module, own in members], name)
+    return {label for label, _ in parts} | {vector.label for vector in vectors}
 
 
 def _update(scope: Scope, update: syntax.Update, at: int, module: str, label: str, owners: Mapping[str, str]) -> Update:

@@ -187,8 +187,8 @@ class Scope:
         name = self.name(at)
         if name not in _ARITY:
             raise self.error(at, f"the function {name} is not supported; {', '.join(_ARITY)} are")
-        if count != _ARITY[name] and (_ARITY[name] or count < 2):
-            raise self.error(at, f"{name} takes {_ARITY[name] or '2 or more'}, not {count}, arguments")
+        if _ARITY[name] not in (0, count):
+            raise self.error(at, f"{name} takes {_ARITY[name]}, not {count}, arguments")
         return "^" if name == "pow" else name
 
 

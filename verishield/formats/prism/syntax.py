@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 from verishield.errors import InputError
@@ -19,9 +20,8 @@ _KINDS |= {"imdp": "mdp", "idtmc": "dtmc"}
 _OTHER_KINDS = ["ctmc", "stochastic", "ctmdp", "pta", "popta", "smg", "csg", "tsg", "ma", "lts"]
 _UNSUPPORTED = {kind: f"the model type {kind} is not supported; mdp, dtmc and pomdp are" for kind in _OTHER_KINDS}
 _UNSUPPORTED |= {word: f"{word} is not supported" for word in ["player", "clock", "invariant", "array", "double"]}
-_UNSUPPORTED["system"] = "system ... endsystem is not supported; without it, modules synchronise on shared actions"
-_KEYWORDS = {"bool", "const", "double", "endinit", "endmodule", "endrewards", "false", "formula", "func", "global"}
-_KEYWORDS |= {"init", "int", "label", "module", "rewards", "true", *_KINDS}
+KEYWORDS = {"bool", "const", "double", "endinit", "endmodule", "endrewards", "false", "formula", "func", "global"}
+KEYWORDS |= {"init", "int", "label", "module", "rewards", "true", *_KINDS}
 
 
 class Definition(NamedTuple):
@@ -92,6 +92,8 @@ class Syntax:
     initial: Node | None = None
     observables: list[Definition] = field(default_factory=list)
     """One with no body is a variable."""
+    systems: dict[str, Node] = field(default_factory=dict)
+    """By their names, in quotes. The first is the model's."""
 
 
 class Parser:
@@ -138,6 +140,8 @@ class Parser:
                 syntax.modules.append(self._module())
             elif word == "rewards":
                 self._rewards(syntax.rewards)
+            elif word == "system":
+                self._system(syntax.systems)
             elif word == "init":
                 syntax.initial = self._before("endinit")
             else:
@@ -183,7 +187,7 @@ class Parser:
 
     def _name(self) -> int:
         token = self.items[self.at]
-        if not (token.isidentifier() and token.isascii()) or token in _KEYWORDS:
+        if not (token.isidentifier() and token.isascii()) or token in KEYWORDS:
             raise self._unexpected("a name")
         self.at += 1
         return self.at - 1
@@ -287,6 +291,49 @@ class Parser:
             action = self._action() if self.items[at] == "[" else None
             structures[name].append(Reward(at, action, self._before(":"), self._before(";")))
 
+    def _system(self, systems: dict[str, Node]) -> None:
+        named = self._quoted() and self.items[self.at + 1] not in ("|", "/", "{", "endsystem")
+        if (name := self.items[self._label()] if named else "") in systems:
+            raise self.tokens.error(self.at - 1, "a second system with this name, or with none")
+        systems[name] = self._parallel(0, 0)
+        self._expect("endsystem")
+
+    def _parallel(self, level: int, depth: int) -> Node:
+        """From the loosest: `||`, `|||`, `|[a,b]|`, and then hiding and renaming. Each bar is a token."""
+        if depth > MAX_DEPTH // 4:
+            raise self.tokens.error(self.at, f"the system nests deeper than the limit of {MAX_DEPTH // 4:,}")
+        if level == 3:
+            return self._process(depth)
+        left = self._parallel(level + 1, depth)
+        while self.items[self.at] == "|":
+            at, bars = self.at, self.items[self.at : self.at + 3]
+            if level != (2 if bars[1] == "[" else 1 if bars == ["|"] * 3 else 0):
+                break
+            self.at += 2 + (level == 1)
+            shared = self._separated(self._name, ",", "]") if level == 2 else []
+            if bars[1] != "|" and not (level == 2 and self._accept("|")):
+                raise self.tokens.error(at, "syntax error: expected ||, ||| or |[a,b]|")
+            left = "|" if level else "||", at, left, self._parallel(level + 1, depth), shared
+        return left
+
+    def _process(self, depth: int) -> Node:
+        if self._accept("("):
+            node = self._parallel(0, depth + 1)
+            self._expect(")")
+        else:
+            node = ("system", self._label()) if self._quoted() else ("module", self._name())
+        while self.items[at := self.at] in ("/", "{"):
+            hides = self._accept("/")
+            self._expect("{")
+            node = "rename", at, node, self._separated(partial(self._new_label, hides), ",", "}")
+        return node
+
+    def _new_label(self, hides: bool) -> tuple[int, int | None]:
+        old = self._name()
+        for token in "" if hides else "<-":
+            self._expect(token)
+        return old, None if hides else self._name()
+
     def _expression(self, least: int = 1, depth: int = 0) -> Node:
         """An expression whose outermost operator binds at least as tightly as `least`."""
         if depth > MAX_DEPTH:
@@ -316,7 +363,7 @@ class Parser:
             return "!" if token == "!" else "negate", at, self._expression(_NOT if token == "!" else _MINUS, depth)
         if token.isdecimal():
             return "atom", at
-        word = token.isidentifier() and (token not in _KEYWORDS or token in ("true", "false", "func"))
+        word = token.isidentifier() and (token not in KEYWORDS or token in ("true", "false", "func"))
         if not (word or token[-1:].isdecimal() or (len(token) > 1 and token[0] == '"')):
             self.at = at
             raise self._unexpected("an expression")
