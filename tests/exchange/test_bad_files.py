@@ -105,7 +105,7 @@ def test_prism_s_files_by_hand(write):
     ("name", "old", "new", "cause"),
     [
         ("m.tra", "4 4 5", "4 4 6", "not what the first line says"),
-        ("m.tra", "4 4 5", "4 4 5 2", "partially observable"),
+        ("m.tra", "4 4 5", "4 4 5 2", "a POMDP with its observations"),
         ("m.tra", "(MDP)", "(CTMC)", "only an MDP"),
         ("m.tra", "0 1 3", "0 2 3", ":4: the choices of a state"),
         ("m.tra", ".5 a", ".5 c", "two different actions"),

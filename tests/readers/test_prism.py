@@ -23,7 +23,7 @@ def module(body):
     ("text", "cause"),
     [
         *[(f"{kind} {module('')}", f"model type {kind} is not supported") for kind in ("ctmc", "popta", "pta", "smg")],
-        (module("") + " system m endsystem", "system ... endsystem is not supported"),
+        (module("") + " system k endsystem", "unknown module k"),
         (module("c : clock;"), "clock is not supported"),
         (module("[] true -> [0.1,0.2]:true;"), "admit no distribution"),
         (module("[] sin(x)>0 -> true;"), "function sin is not supported"),

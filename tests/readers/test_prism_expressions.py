@@ -1,6 +1,7 @@
 """Random expressions have the value that a plain evaluator gives them, whether folded or run on the machine."""
 
 import math
+from contextlib import suppress
 from fractions import Fraction
 from itertools import product
 from random import Random
@@ -75,17 +76,21 @@ def text(node, least=0):
     return shown if level >= least else f"({shown})"
 
 
-def value(node, state):
-    """Raises ArithmeticError where there is none."""
+def value(node, state, lenient=False):
+    """Raises ArithmeticError where there is none. If `lenient`, either operand of a connective can decide it."""
     kind, op, *parts = node
+    if lenient and op in ("&", "|", "=>"):
+        with suppress(ArithmeticError):
+            if value(parts[1], state, True) == (op != "&"):
+                return op != "&"
     if not parts:
         return (state | {"true": True, "false": False}).get(op) if op.isalpha() else Fraction(op)
-    a = value(parts[0], state)
+    a = value(parts[0], state, lenient)
     if op == "?":
-        return value(parts[1 if a else 2], state)
+        return value(parts[1 if a else 2], state, lenient)
     if op in ("&", "|", "=>"):
-        return op != "&" if a == (op == "|") else value(parts[1], state)
-    b = value(parts[-1], state)
+        return op != "&" if a == (op == "|") else value(parts[1], state, lenient)
+    b = value(parts[-1], state, lenient)
     if (op == "mod" and b <= 0) or (op in ("^", "pow") and kind == "int" and b < 0):
         raise ArithmeticError
     meaning = {"=": "a == b", "<=>": "a == b", "!": "not a", "neg": "-a", "mod": "a % b", "/": "Fraction(a) / b"}
@@ -97,10 +102,10 @@ def value(node, state):
     return result
 
 
-def claim(node, state):
+def claim(node, state, lenient=False):
     """An expression that holds exactly if the node has its value in this state, or None if it has none."""
     try:
-        expected = value(node, state)
+        expected = value(node, state, lenient)
     except ArithmeticError:
         return None
     if node[0] == "bool":
@@ -124,6 +129,9 @@ def test_value(seed):
             program = read_program(Scope("it"), source, {})
             if question := claim(node, state):
                 assert holds(program, question, state), (question, state)
+            elif question := claim(node, state, lenient=True):
+                with suppress(vs.InputError):  # the deciding operand may be one that can fail too
+                    assert holds(program, question, state), (question, state)
             else:
                 with pytest.raises(vs.InputError, match=r"overflow|division by zero|modulus|negative exponent"):
                     holds(program, f"({text(node)}) = ({text(node)})", state)
@@ -135,7 +143,7 @@ def test_guards_and_init_blocks_select_the_states_that_satisfy_them(write, seed)
     """Guards are partly compiled into tables, and init blocks are searched by ranges."""
     node = tree(Random(seed), "bool", 3)
     try:
-        expected = sorted(tuple(state.values()) for state in STATES if value(node, state))
+        expected = sorted(tuple(state.values()) for state in STATES if value(node, state, lenient=True))
     except ArithmeticError:
         expected = None
     declared = DECLARED.replace("[-2..2]", "[-70000..70000]") if seed % 2 else DECLARED
@@ -144,7 +152,11 @@ def test_guards_and_init_blocks_select_the_states_that_satisfy_them(write, seed)
         with pytest.raises(vs.InputError):
             vs.load(guarded, cut_off=False)
         return
-    mdp = vs.load(guarded, cut_off=False)
+    try:
+        mdp = vs.load(guarded, cut_off=False)
+    except vs.InputError:
+        assert None in [claim(node, state) for state in STATES]
+        return
     assert sorted(tuple(s.values()) for s in mdp.initial_states if mdp.actions(s) == ("go",)) == expected
     if expected:
         wide = f"module m {DECLARED} z : [0..99999]; endmodule init ({text(node)}) & z*2=1554 endinit"
@@ -166,6 +178,8 @@ def test_guards_and_init_blocks_select_the_states_that_satisfy_them(write, seed)
         "ceil(-2147483647.5*y) = -2147483647",
         "round(-0.5*y) = 0",
         ".5e1*y = 5",
+        "1/x > 0 | y = 1",
+        "!(mod(y, x) = 0 & b)",
     ],
 )
 def test_functions(fact):

@@ -63,7 +63,7 @@ def test_every_form_of_selection(unsafe):
         (P, {"initial": [0.5, 0.4, 0.0]}, "sum to 0.9,"),
         (P, {"rewards": np.zeros(2)}, "rewards has the shape"),
         (P, {"rewards": [np.nan, 0, 0]}, "NaN"),
-        (P, {"rewards": sparse.eye_array(3)}, "dense array"),
+        (P, {"rewards": sparse.eye_array(3)}, r"has the shape \(3, 3\)"),
     ],
 )
 def test_bad_arrays(transitions, options, cause):

@@ -32,7 +32,9 @@ lazy from verishield.model.modes import from_modes
 lazy from verishield.shields.storage import held_system
 
 GYM = "gym:"
-_OPENING = re.compile(r"(?:\s+|#[^\n]*)*+(?:(\{)|(discount|values|states|actions|observations)\s*:)")
+MAX_PROGRAM, MAX_CASSANDRA = 100_000_000, 500_000_000
+"""The most bytes of each."""
+_OPENING = re.compile(r"(?:\s+|#[^\n]*)*+(?:(\{)|(discount|values|states|actions|observations)(?:\s+|#[^\n]*)*+:)")
 """How JANI's and Cassandra's files begin. Others use .pomdp and .mdp for PRISM programs, so no suffix decides."""
 _UNREAD = ".lab", ".npy", ".sta", ".xls", ".xlsx"
 
@@ -156,7 +158,7 @@ def _read(model: StrPath, constants: Mapping[str, Any], asked: Asked, lazy: bool
         if constants:
             raise InputError(f"{name}: a table has no constants to set")
         return with_labelled_confidence(read_model_table(name, asked))
-    text = read_text(name, asked.limits)
+    text = read_text(name, asked.limits, MAX_CASSANDRA if suffix == ".pomdp" else MAX_PROGRAM)
     opening = _OPENING.match(text)
     if suffix == ".jani" or (opening and opening[1]):
         return read_jani(name, text, constants, asked, lazy)

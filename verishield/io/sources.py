@@ -14,8 +14,6 @@ from verishield.resources.files import StrPath
 from verishield.resources.limits import Limits
 
 PACKED = ".gz", ".xz"
-MAX_TEXT = 500_000_000
-"""The most bytes of a model that is written in a language."""
 _CHUNK = 1 << 22
 
 
@@ -85,10 +83,10 @@ def read_bytes(path: StrPath, limits: Limits, growth: int, most: float = float("
     return gathered.getvalue().removeprefix(b"\xef\xbb\xbf")
 
 
-def read_text(path: StrPath, limits: Limits) -> str:
+def read_text(path: StrPath, limits: Limits, most: int) -> str:
     """That of a model in a language. Only comments can hold bytes that are not UTF-8."""
     try:
-        data = read_bytes(path, limits, 10, MAX_TEXT)
+        data = read_bytes(path, limits, 10, most)
     except OSError as error:
         raise InputError(f"{path}: cannot read: {error.strerror}") from error
     if b"\0" in data:
