@@ -36,3 +36,8 @@ def test_a_stored_sample_opens_and_holds(kind):
     assert type(stored) is type(make(mdp))
     assert not stored.verified
     assert vs.verify(mdp, stored).holds
+
+
+def test_a_stored_symbolic_shield_matches_guards_that_are_evaluated_in_another_order_than_written():
+    mdp = vs.load(FOLDER / "quotients.prism")
+    assert vs.verify(mdp, vs.load_shield(FOLDER / "quotients.shield", mdp)).holds

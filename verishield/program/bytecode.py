@@ -7,7 +7,7 @@ from verishield.errors import UndecidedError
 from verishield.model.valuations import word_count
 from verishield.program import machine as vm
 from verishield.program.commands import Assignment, StateSpace
-from verishield.program.expressions import BOOL, DOUBLE, INT, Expression, Place
+from verishield.program.expressions import BOOL, DOUBLE, INT, Expression, Place, in_turn
 
 MAX_OPERATORS = 10_000_000
 """The most operators in a whole program, with its formulas written out."""
@@ -148,10 +148,10 @@ class Bytecode:
         if e.op == "!":
             return self._jump_if(e.operands[0], not truth)
         if e.op in ("&", "|"):
-            decisive, early = e.op == "|", Jumps()
-            for operand in e.operands[:-1]:
+            decisive, early, operands = e.op == "|", Jumps(), in_turn(e)
+            for operand in operands[:-1]:
                 early += self._jump_if(operand, decisive)
-            last = self._jump_if(e.operands[-1], truth)
+            last = self._jump_if(operands[-1], truth)
             if truth == decisive:
                 return early + last
             self._land(early)

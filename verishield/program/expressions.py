@@ -94,7 +94,7 @@ def operation(op: str, kind: str, at: Place, *operands: Expression) -> Expressio
 
 
 def junction(op: str, at: Place, operands: Sequence[Expression]) -> Expression:
-    """`&` or `|` of Boolean operands, flattened. Those that can fail come last, so any other can spare them."""
+    """`&` or `|` of Boolean operands, flattened, in the order written: saved shields are matched by it."""
     decisive = op == "|"
     kept: list[Expression] = []
     for operand in operands:
@@ -103,11 +103,18 @@ def junction(op: str, at: Place, operands: Sequence[Expression]) -> Expression:
         elif operand.op != "const":
             kept.append(operand)
         elif operand.value == decisive:
-            return operand
-    kept.sort(key=attrgetter("fallible"))
+            if not any(earlier.fallible for earlier in kept):
+                return operand
+            kept.append(operand)
+            break
     if len(kept) > 1:
         return Expression(op, BOOL, at, kept, (0, 1))
     return kept[0] if kept else constant(not decisive, at)
+
+
+def in_turn(e: Expression) -> list[Expression]:
+    """The operands of `&` or `|` as they are evaluated. Those that can fail come last, so any other can spare them."""
+    return sorted(e.operands, key=attrgetter("fallible"))
 
 
 def negation(operand: Expression) -> Expression:
@@ -122,7 +129,7 @@ def as_double(operand: Expression) -> Expression:
 
 def conjuncts(expression: Expression) -> Sequence[Expression]:
     """The parts that must all hold, in the order in which they are evaluated."""
-    return expression.operands if expression.op == "&" else [expression]
+    return in_turn(expression) if expression.op == "&" else [expression]
 
 
 def variables_in(expression: Expression) -> set[int]:
@@ -154,7 +161,7 @@ class Evaluator:
 
     def _operation(self, e: Expression) -> Value:
         if e.op in ("&", "|"):
-            for operand in e.operands:
+            for operand in in_turn(e):
                 if bool(self.value(operand)) == (e.op == "|"):
                     return e.op == "|"
             return e.op == "&"

@@ -13,7 +13,7 @@ from verishield.model.symbolic import Branch, Choice, StateSolver, SymbolicModel
 from verishield.model.terms import FALSE, TRUE, Term, Values, all_of, any_of, balanced, between, const, make, var
 from verishield.program.arithmetic import INT_MAX, INT_MIN
 from verishield.program.commands import Action, Command, Program, Update, choice_name
-from verishield.program.expressions import BOOL, DOUBLE, INT, Expression, deep_recursion, variables_in
+from verishield.program.expressions import BOOL, DOUBLE, INT, Expression, deep_recursion, in_turn, variables_in
 from verishield.program.stepping import Stepper
 from verishield.resources.deadline import Deadline
 
@@ -67,6 +67,7 @@ class Translation:
         if e.op == "?":
             return value, fails[0] | (args[0] & fails[1]) | (~args[0] & fails[2])
         if e.op in ("&", "|"):
+            args, fails = zip(*map(self._translated, in_turn(e)), strict=True)
             passes = args if e.op == "&" else [~arg for arg in args]
             return value, any_of(all_of([*passes[:i], fail]) for i, fail in enumerate(fails) if fail is not FALSE)
         own = FALSE
