@@ -75,7 +75,7 @@ class Explorer:
     def advance(self, pause_after: float) -> bool:
         """Go on until more than this many states are found, and say whether the search is over."""
         counts, tables = self.counts, self.compiled.tables
-        steps_per_state = 150 + len(self.program.variables) + tables.mask_words * tables.filter_count
+        steps_per_state = 150 + len(self.program.variables) + len(tables.filtered) // 3
         steps_per_state += len(self.compiled.bytecode.code) // 200
         while counts[search.EXPANDED] < counts[search.FOUND] <= pause_after:
             # The work to come is unknown, so charge for the states just expanded and for those now waiting.

@@ -55,9 +55,11 @@ class Commands(NamedTuple):
     bits: Buffer
     """For each update and word: the bits that it keeps, and the constant bits that it sets."""
     mask_words: int
-    filter_count: int
     filtered: Buffer
-    """For each filter: its variable, where in `filters` the row for the value 0 would be, and a mask for the value."""
+    """For each word of commands, where its filters begin, and then the filters, the strictest of a word first.
+
+    A filter has its variable, where in `filters` the word for the value 0 would be, and a mask for the value.
+    """
     filters: Buffer
     lowest_bit: Buffer
     unsafe: int
@@ -240,9 +242,11 @@ def _find_enabled(m: Machine, p: Commands, s: Search) -> int:
     action = -1
     for k in range(p.mask_words):
         candidates = p.filters[k]
-        for f in range(p.filter_count):
-            value = m.registers[p.filtered[3 * f]] & p.filtered[3 * f + 2]
-            candidates &= p.filters[p.filtered[3 * f + 1] + value * p.mask_words + k]
+        f = p.filtered[k]
+        while f < p.filtered[k + 1] and candidates != 0:
+            value = m.registers[p.filtered[f]] & p.filtered[f + 2]
+            candidates &= p.filters[p.filtered[f + 1] + value * p.mask_words]
+            f += 3
         while candidates != 0:
             bit = candidates & -candidates
             candidates ^= bit

@@ -5,6 +5,7 @@ A *filter* is a bitmap index on one variable: for each of its values, the comman
 
 from collections.abc import Iterator
 from fractions import Fraction
+from itertools import accumulate
 
 import numpy as np
 
@@ -46,7 +47,6 @@ class CompiledCommands:
             updates=np.array(self._updates, np.int32),
             bits=np.array(self._bits, np.int64),
             mask_words=mask_words,
-            filter_count=len(filtered) // 3,
             filtered=np.array(filtered, np.int64),
             filters=filters,
             lowest_bit=np.array(_lowest_bit_table(), np.int32),
@@ -130,7 +130,8 @@ class CompiledCommands:
         words, bits = np.divmod(np.arange(len(self.commands)), search.COMMAND_BITS)
         everything = np.zeros(mask_words, np.int64)
         np.bitwise_or.at(everything, words, 1 << bits)
-        tables, filtered, offset = [everything], list[int](), mask_words
+        tables, offset = [everything], mask_words
+        by_word: list[list[tuple[float, int, int, int]]] = [[] for _ in range(mask_words)]
         for number, constraints in self._filters.items():
             variable = self.variables[number]
             wide = self._is_wide(variable)
@@ -144,10 +145,14 @@ class CompiledCommands:
                 word, bit = words[list(commands)], bits[list(commands)]
                 runs = np.flatnonzero(np.diff(word, prepend=-1))
                 table[:, word[runs]] &= ~np.bitwise_or.reduceat(barred.astype(np.int64) << bit[:, None], runs).T
-            filtered += number, offset - low * mask_words, mask
+            barring = np.bitwise_count(table ^ everything).mean(axis=0)
+            for k in np.flatnonzero(barring).tolist():
+                by_word[k].append((-barring[k], number, offset - low * mask_words + k, mask))
             tables.append(table.ravel())
             offset += table.size
-        return filtered, np.concatenate(tables)
+        starts = accumulate((3 * len(filters) for filters in by_word), initial=mask_words + 1)
+        cells = [cell for filters in by_word for each in sorted(filters) for cell in each[1:]]
+        return [*starts, *cells], np.concatenate(tables)
 
     def _add_updates(self, command: Command) -> bool:
         """Whether the probabilities are known to be a distribution. If not, the search checks them in each state."""
