@@ -264,7 +264,7 @@ def test_the_command_line_explores_where_it_has_no_table(cli):
     assert cli("shield", "gym:Taxi-v4", "--const", "fickle_passenger=true", "--json").json["initial_winning"]
     assert cli("info", "gym:CliffWalking-v1", "--unsafe", "reward<-1", "--json").json["states"] == 39
     assert cli("info", "gym:Blackjack-v1", "--unsafe", "reward<0", "--time-limit", "0.2").status == 3
-    refused = cli("shield", "gym:CartPole-v1", "--unsafe", "terminated")
+    refused = cli("shield", "gym:Acrobot-v1", "--unsafe", "terminated")
     assert (refused.status, "uniform" in refused.err) == (2, True)
 
 

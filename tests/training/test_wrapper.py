@@ -294,8 +294,8 @@ def test_wrappers_pass_check_env_and_pickle_in_mid_episode(make):
         ({"check": False}, "no option 'check'"),
         ({"shield": "x.shield", "risk": 0.1}, "not both"),
         ({"shield": 3}, "expected a shield"),
-        ({"name": "Pendulum-v1"}, "Discrete"),
-        ({"name": "CartPole-v1"}, "nothing is named unsafe"),
+        ({"name": "Pendulum-v1"}, "nothing is unsafe"),
+        ({"name": "Acrobot-v1"}, "nothing is named unsafe"),
     ],
 )
 def test_bad_options_are_refused(options, message):
