@@ -112,9 +112,9 @@ def junction(op: str, at: Place, operands: Sequence[Expression]) -> Expression:
     return kept[0] if kept else constant(not decisive, at)
 
 
-def in_turn(e: Expression) -> list[Expression]:
+def in_turn(e: Expression) -> Sequence[Expression]:
     """The operands of `&` or `|` as they are evaluated. Those that can fail come last, so any other can spare them."""
-    return sorted(e.operands, key=attrgetter("fallible"))
+    return sorted(e.operands, key=attrgetter("fallible")) if e.fallible else e.operands
 
 
 def negation(operand: Expression) -> Expression:

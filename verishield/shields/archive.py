@@ -33,8 +33,11 @@ def write_archive(path: StrPath, header: Mapping[str, Any], arrays: Mapping[str,
             )
 
 
-def read_archive(path: StrPath) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-    """The header and arrays. They take no more memory than the file's own size. A damaged file raises anything."""
+def read_archive(path: StrPath, only: str | None = None) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+    """The header and arrays. They take no more memory than the file's own size. A damaged file raises anything.
+
+    If the file is not of the kind `only`, its arrays are not read.
+    """
     import zipfile
 
     with zipfile.ZipFile(path) as archive:
@@ -50,6 +53,8 @@ def read_archive(path: StrPath) -> tuple[dict[str, Any], dict[str, NDArray[Any]]
             raise InputError(
                 f"{path}: the file has format version {header['version']!r:.20}; this verishield reads {VERSION}"
             )
+        if only not in (None, header["kind"]):
+            return header, {}
         arrays = {name: np.frombuffer(archive.read(name), kind) for name, kind in header["arrays"].items()}
     return header, {name: a.view(np.uint8) > 0 if a.dtype == bool else a for name, a in arrays.items()}
 

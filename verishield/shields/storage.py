@@ -1,8 +1,10 @@
 """Reading a shield's file. That checks the file's shape; whether its claim is true is for `checking`."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import overload
+from typing import Any, overload
 
 from verishield.errors import InputError
 from verishield.io.sources import as_source
@@ -59,7 +61,9 @@ def shield_on(mdp: MDP | POMDP | System, given: Certified | StrPath) -> Shield:
 def system_in(given: object) -> System | None:
     """The continuous system that this is, or that a shield or its file holds."""
     if isinstance(given, str | os.PathLike) and not is_table(given):
-        given = _read_file(given)
+        with _reading(given):
+            header, arrays = read_archive(given, only="continuous")
+            given = _restored(header, arrays) if header["kind"] == "continuous" else None
     given = getattr(given, "origin", given)
     return given if isinstance(given, System) else None
 
@@ -72,17 +76,26 @@ def held_system(path: StrPath) -> System:
 
 
 def _read_file(path: StrPath) -> Certified:
+    with _reading(path):
+        return _restored(*read_archive(path))
+
+
+def _restored(header: dict[str, Any], arrays: dict[str, Any]) -> Certified:
+    claim: Certified = kind_of(header["kind"]).restore(header, arrays)
+    str(claim.origin.specification)
+    return claim
+
+
+@contextmanager
+def _reading(path: StrPath) -> Iterator[None]:
     try:
-        header, arrays = read_archive(path)
-        claim: Certified = kind_of(header["kind"]).restore(header, arrays)
-        str(claim.origin.specification)
+        yield
     except InputError:
         raise
     except OSError as error:
         raise InputError(f"{path}: cannot read: {error.strerror or error}") from error
     except Exception as error:  # zipfile, json and numpy fail in many ways on altered bytes
         raise InputError(f"{path}: not a shield file, or a damaged one ({error})") from error
-    return claim
 
 
 def _read_table(path: StrPath, mdp: MDP | POMDP | System | None) -> SureShield:
