@@ -7,7 +7,7 @@ from typing import Any, Self, override
 import numpy as np
 
 from verishield.errors import InputError
-from verishield.gym.classic_control import control_of
+from verishield.gym.classic_control import Control, control_of
 from verishield.gym.stack import Checkpoint, has_own_step
 from verishield.gym.system_env import SystemEnv
 from verishield.gym.table_world import source_of
@@ -71,9 +71,8 @@ class Plant(World):
             return self.parameters  # type: ignore[no-any-return]
         if others := given.keys() - {"unsafe", "only_unsafe", "goal", "initial"}:
             raise InputError(f"{self.source} is a continuous system, which takes no {min(others)}=")
-        values = (x if isinstance(x, str) else float(x) for x in self.parameters)
         try:
-            own = {"actions": self.space} | control.describe(*values)
+            own = {"actions": self.space} | self._described(control)
         except ArithmeticError, ValueError:
             raise InputError(f"{self.source}: its parameters {self.parameters} give no dynamics") from None
         if given.pop("only_unsafe", False) and "unsafe" in own:
@@ -94,8 +93,11 @@ class Plant(World):
         """What functions of the state say now. A hazard may have moved since they were last traced."""
         if not conditions or (control := control_of(self.stepper or object)) is None:
             return ()
-        count = len(control.describe(*(x if isinstance(x, str) else float(x) for x in self.parameters))["bounds"])
+        count = len(self._described(control)["bounds"])
         return tuple(trace_condition("a condition", condition, count) for condition in conditions)
+
+    def _described(self, control: Control) -> dict[str, Any]:
+        return control.describe(*(x if isinstance(x, str) else float(x) for x in self.parameters))
 
     def _real_step(self, names: tuple[str, ...]) -> Any:
         """That of a new environment of the class, with these parameters."""

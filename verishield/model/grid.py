@@ -24,6 +24,7 @@ _SMALLEST = float(np.finfo(np.float32).smallest_subnormal)
 _PIECES = {1: 8, 2: 4, 3: 2}
 """Into how many ranges each dimension of a Box of actions is cut, by the number of dimensions."""
 
+type Sides = Sequence[tuple[Floats, Floats, Floats]]
 type Plan = tuple[int, ...]
 """Choices, to be taken one after another."""
 
@@ -87,6 +88,17 @@ class Grid:
             ends[np.abs(ends) < 1e-300] = 0.0
             found.append((cuts, ends[0], ends[1]))
         return found
+
+
+def start_cells(system: System, sides: Sides) -> tuple[slice, ...] | None:
+    """Those that the initial box meets, if there is one. Past the grid, they run from -1 or to one too many."""
+    if system.initial is None:
+        return None
+    found = (
+        np.searchsorted(cuts, at_any_precision(*ends), "right")
+        for (cuts, *_), ends in zip(sides, system.initial, strict=True)
+    )
+    return tuple(slice(first - 1, last) for first, last in found)
 
 
 @dataclass(frozen=True)

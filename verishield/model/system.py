@@ -20,6 +20,11 @@ MOST_CONTROLS = 3
 """The dimensions of a Box of actions."""
 TURNS = {"float32": 16, "float64": 2**28}
 """How many periods from its bounds a variable that is never wrapped is covered, by the simulator's precision."""
+SLACK = 2.0**-18
+"""As a share of its period: what rounding can add to a periodic variable that has turned as far as `TURNS` allows.
+
+A step is traced with that margin, so one that the step wraps itself may also be so far past its bounds at run time.
+"""
 
 type Range = tuple[float, float]
 

@@ -9,11 +9,11 @@ from typing import Any, override
 import numpy as np
 
 from verishield.errors import InputError
-from verishield.model.system import TURNS
+from verishield.model.system import SLACK, TURNS
 from verishield.runtime import lookahead
 from verishield.runtime.arrays import Library
 from verishield.runtime.controller import Controller, Memory, Options
-from verishield.runtime.pilot import OVERSHOOT, Chart, Pilot
+from verishield.runtime.pilot import Chart, Pilot
 
 
 class _Continuous(Controller):
@@ -77,7 +77,7 @@ class GridTable(_Continuous):
         for k, (_, low, high) in enumerate(system.variables):
             x, cuts, period = states[:, k], self._cuts[k][single], high - low
             if k in system.periodic:
-                reach = period * (TURNS["float32" if single else "float64"] if system.periodic[k] else OVERSHOOT)
+                reach = period * (TURNS["float32" if single else "float64"] if system.periodic[k] else SLACK)
                 known = known & (x >= low - reach) & (x <= high + reach)
                 x = xp.where(known, x, low)
                 wrapped = x - period * xp.floor((x - low) / period) if system.periodic[k] else x

@@ -8,15 +8,13 @@ from typing import Any, Self, override
 import numpy as np
 
 from verishield.model.grid import Choices, Grid, Plan
-from verishield.model.system import TURNS, Range, System
+from verishield.model.system import SLACK, TURNS, Range, System
 from verishield.runtime import lookahead
 from verishield.runtime.enclosure import UNIT
 from verishield.runtime.reach import action_box, cells_for, machine_for, working_box
 
 PLANS_AHEAD = 8
 """A proof at run time follows at most so many plans."""
-OVERSHOOT = 2.0**-18
-"""The share of its period by which a variable that the step wraps may be past its bounds."""
 _COMPILED = 10**12
 
 
@@ -83,7 +81,7 @@ class Pilot:
         system, numbers = self.chart.system, self._book.numbers[self.count + self._controls :]
         for k, winds in system.periodic.items():
             period = system.variables[k].high - system.variables[k].low
-            numbers[2 * k : 2 * k + 2] = (period, TURNS[precision] * period) if winds else (0, OVERSHOOT * period)
+            numbers[2 * k : 2 * k + 2] = (period, TURNS[precision] * period) if winds else (0, SLACK * period)
         numbers[-1] = UNIT * (precision == "float32")
 
     def start(self, plan: Sequence[int] | None = None) -> int:
@@ -106,12 +104,11 @@ class Pilot:
         self._words[0] = lookahead.NEAREST
         return numbers[first : first + self._controls].tolist() if self._bound() else None
 
-    def force(self, action: Sequence[float]) -> bool:
-        """Make an action the choice `spare`, whether or not it is safe. Give whether it is."""
+    def force(self, action: Sequence[float]) -> None:
+        """Make an action the choice `spare`, whether or not it is safe."""
         safe, at = self.nearest(action) == list(action), action_box(self._machine, self.spare)
         self._words[2 + self.spare] = safe
         self._machine.boxes[at : at + 2 * len(action)] = [x + side * UNIT * abs(x) for x in action for side in (-1, 1)]
-        return safe
 
     def shortcut(self) -> tuple[Any, Any, Callable[[], int]]:
         """The words and the numbers of its `Book`, and the kernel, for a caller to whom a method is too slow."""

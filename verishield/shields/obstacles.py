@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from verishield.model.grid import Choices
-from verishield.model.system import TURNS, Range, System, at_any_precision
+from verishield.model.grid import Choices, start_cells
+from verishield.model.system import TURNS, Range, System
 from verishield.runtime.pilot import Chart
 lazy from verishield.runtime.probes import Probe, motion
 
@@ -36,15 +36,12 @@ def uncovered_start(chart: Chart) -> list[Range] | None:
     system, region = chart.system, chart.alive.reshape(chart.grid.shape)
     if system.initial is None:
         return None if region.any() else [(low, high) for _, low, high in system.variables]
-    sides, ranges = chart.grid.sides(system), []
-    for (cuts, *_), ends in zip(sides, system.initial, strict=True):
-        first, last = np.searchsorted(cuts, at_any_precision(*ends), "right").tolist()
-        if first == 0 or last == len(cuts):
-            return list(system.initial)
-        ranges.append(slice(first - 1, last))
-    if not len(lost := np.argwhere(~region[tuple(ranges)])):
+    ranges = start_cells(system, sides := chart.grid.sides(system)) or ()
+    if any(part.start < 0 or part.stop > count for part, count in zip(ranges, region.shape, strict=True)):
+        return list(system.initial)
+    if not len(lost := np.argwhere(~region[ranges])):
         return None
-    furthest = lost[np.argmax(np.abs(lost - (np.array(region[tuple(ranges)].shape) - 1) / 2).sum(axis=1))]
+    furthest = lost[np.argmax(np.abs(lost - (np.array(region[ranges].shape) - 1) / 2).sum(axis=1))]
     rows = zip(sides, ranges, furthest.tolist(), system.initial, strict=True)
     return [(max(lows[part][i], low), min(highs[part][i], high)) for (_, lows, highs), part, i, (low, high) in rows]
 

@@ -6,15 +6,13 @@ from contextvars import ContextVar
 
 from verishield.errors import InputError
 from verishield.model import tape as op
-from verishield.model.system import Range, at_any_precision
+from verishield.model.system import SLACK, Range, at_any_precision
 from verishield.model.tape import Instruction, Tape
 
 MOST_PATHS = 4096
 MOST_TESTS = 2000
 """The comparisons on one path."""
 MOST_OPERATIONS = 200_000
-SLACK = 2.0**-18
-"""As a share of its period: what rounding can add to a periodic variable that has turned as far as `TURNS` allows."""
 _PARTIAL = op.RECIPROCAL, op.ROOT, op.EXPONENTIAL, op.LOGARITHM, op.POWER, op.ARCSINE
 _ANY = -math.inf, math.inf
 

@@ -11,10 +11,10 @@ import numpy as np
 from verishield.errors import InputError
 from verishield.formats.dynamics.libraries import SHARED
 from verishield.formats.dynamics.reals import Real, Truth, greatest, least, node_of, number
-from verishield.formats.dynamics.tracer import SLACK, Outcome, Tracer, Untraceable
+from verishield.formats.dynamics.tracer import Outcome, Tracer, Untraceable
 from verishield.formats.dynamics.trial import Stepping
 from verishield.formats.dynamics.watch import is_users, watching
-from verishield.model.system import Quantity
+from verishield.model.system import SLACK, Quantity
 from verishield.model.tape import Tape
 
 

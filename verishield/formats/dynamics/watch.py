@@ -54,19 +54,15 @@ def watching(tracer: Tracer) -> Iterator[None]:
         if code.co_filename.startswith(_OURS):
             return monitoring.DISABLE
         names = sys._getframe(1).f_globals
-        if threading.get_ident() == thread and is_users(names.get("__name__")) and _asks_for_types(code):
+        if threading.get_ident() != thread or not is_users(names.get("__name__")):
+            return None
+        if _asks_for_types(code):
             raise tracer.refuse(_TYPES)
-        if (
-            threading.get_ident() == thread
-            and is_users(names.get("__name__"))
-            and (narrow := _NARROW.intersection(code.co_names))
-        ):
+        if narrow := _NARROW.intersection(code.co_names):
             raise tracer.refuse(f"it uses {min(narrow)}, which rounds or wraps round more than is allowed for")
-        if threading.get_ident() == thread and id(names) not in patched:
-            new = {}
-            if is_users(names.get("__name__")):
-                new = {name: swaps[id(value)] for name, value in names.items() if id(value) in swaps}
-                new |= {name: stand_in for name, stand_in in BUILTINS.items() if name not in names}
+        if id(names) not in patched:
+            new = {name: swaps[id(value)] for name, value in names.items() if id(value) in swaps}
+            new |= {name: stand_in for name, stand_in in BUILTINS.items() if name not in names}
             patched[id(names)] = names, {name: names.get(name, _ABSENT) for name in new}
             names.update(new)
         return None

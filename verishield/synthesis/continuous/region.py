@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from verishield.model.arrays import Floats, Ints, Mask
-from verishield.model.grid import Choices, Plan
-from verishield.model.system import System, at_any_precision
+from verishield.model.grid import Choices, Plan, Sides, start_cells
+from verishield.model.system import System
 from verishield.resources import progress
 from verishield.resources.deadline import Deadline
 from verishield.resources.limits import Limits
@@ -22,8 +22,6 @@ from verishield.synthesis.continuous.structure import linear
 _PART = 200_000
 """About how many steps of cells a thread takes at a time."""
 _MOST_MEMBERS = 20_000
-
-type Sides = Sequence[tuple[Floats, Floats, Floats]]
 
 
 class Region:
@@ -128,17 +126,6 @@ class Region:
         self._work = self._work._replace(ends=ends.reshape(-1))
         self._run(images.AIM)
         return ends
-
-
-def start_cells(system: System, sides: Sides) -> tuple[slice, ...] | None:
-    """Those that the initial box meets, if there is one. It is within the grid."""
-    if system.initial is None:
-        return None
-    found = (
-        np.searchsorted(cuts, at_any_precision(*ends), "right")
-        for (cuts, *_), ends in zip(sides, system.initial, strict=True)
-    )
-    return tuple(slice(first - 1, last) for first, last in found)
 
 
 def covers(alive: Mask, starts: tuple[slice, ...] | None) -> bool:
